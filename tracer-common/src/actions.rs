@@ -2,6 +2,7 @@
 //!
 //! The BPF programs run the actions and know nothing of the kind of call that they add up to. The planner decides that.
 
+use crate::awaits::{AwaitId, state};
 use crate::site::{Edge, Place, Site};
 use crate::values::{Program, ProgramId};
 
@@ -91,6 +92,15 @@ pub enum Verb {
     IfRemembered,
     /// Forgets [`Action::memo`], and skips the next [`Action::guarded`] actions if the frame had it.
     UnlessRemembered,
+    /// A poll of a future begins, in [`Action::state`]. It resumes the call, and skips the next [`Action::guarded`]
+    /// actions, unless it is the future's first.
+    Poll,
+    /// Makes an async call of the one that has just been opened.
+    Adopt,
+    /// A poll ends, and leaves the future in [`Action::state`]: the call is suspended, returns or is unwound.
+    EndPoll,
+    /// The future is dropped.
+    Cancel,
 }
 
 /// One step of a probe. Each verb has a constructor, and ignores the fields that its constructor does not take.
@@ -118,6 +128,12 @@ pub struct Action {
     /// Those of [`Site`].
     pub flags: u16,
     pub nesting: Nesting,
+    /// One of [`state`].
+    pub state: u8,
+    /// Is added to the value of a [`CallKey::Value`].
+    pub key_offset: i32,
+    /// The root of a future's awaits.
+    pub awaits: AwaitId,
     /// Tells apart the values that are remembered for one stack frame.
     pub memo: u64,
     /// The lowest and the highest value that pass a test.
@@ -150,6 +166,9 @@ impl Action {
             values: Program::NONE,
             flags: 0,
             nesting,
+            state: state::IN_MEMORY,
+            key_offset: 0,
+            awaits: 0,
             memo,
             bounds: [0; 2],
         }
@@ -192,6 +211,33 @@ impl Action {
 
     pub const fn unless_remembered(memo: u64, guarded: u8) -> Self {
         Self { memo, guarded, ..Self::new(Verb::UnlessRemembered, 0, CallKey::Frame) }
+    }
+
+    /// The three actions that begin a poll, and a call if it is the first. `flags` are those of [`Self::open`]. With
+    /// [`Site::ALWAYS_ENTERED`] among them, a later poll that finds no open call is counted.
+    pub const fn begin_poll(row: u32, key: CallKey, state: u8, flags: u16, awaits: AwaitId) -> [Self; 3] {
+        [
+            Self { state, guarded: 2, flags: flags & Site::ALWAYS_ENTERED, ..Self::new(Verb::Poll, row, key) },
+            Self::open(row, key, flags & !Site::ALWAYS_ENTERED),
+            Self { awaits, ..Self::new(Verb::Adopt, row, key) },
+        ]
+    }
+
+    /// A poll that is never the first.
+    pub const fn resume(row: u32, key: CallKey, flags: u16) -> Self {
+        Self { state: state::SUSPENDED, flags, ..Self::new(Verb::Poll, row, key) }
+    }
+
+    pub const fn end_poll(row: u32, key: CallKey, state: u8) -> Self {
+        Self { state, ..Self::new(Verb::EndPoll, row, key) }
+    }
+
+    pub const fn cancel(row: u32, key: CallKey) -> Self {
+        Self::new(Verb::Cancel, row, key)
+    }
+
+    pub const fn offset_by(self, key_offset: i32) -> Self {
+        Self { key_offset, ..self }
     }
 
     pub const fn when(self, when: When) -> Self {

@@ -5,6 +5,7 @@
 
 pub mod actions;
 pub mod arch;
+pub mod awaits;
 pub mod buckets;
 pub mod events;
 pub mod heap;

@@ -54,7 +54,9 @@ pub struct Features {
     pub actions: bool,
     /// Calls can have values.
     pub values: bool,
-    pub _padding: [u8; 6],
+    /// Calls can be async.
+    pub futures: bool,
+    pub _padding: [u8; 5],
 }
 
 /// The settings behind most of the programs' code. A trace with none of them runs programs that are compiled without
@@ -67,6 +69,7 @@ pub struct Extras {
     pub go: bool,
     pub actions: bool,
     pub values: bool,
+    pub futures: bool,
 }
 
 impl Extras {
@@ -80,8 +83,8 @@ impl Extras {
 impl Settings {
     #[inline(always)]
     pub fn extras(&self, features: &Features) -> Extras {
-        let (&Self { counters, under, callees, go, .. }, &Features { actions, values, .. }) = (self, features);
-        Extras { counters, under, callees, go, actions, values }
+        let (&Self { counters, under, callees, go, .. }, &Features { actions, values, futures, .. }) = (self, features);
+        Extras { counters, under, callees, go, actions, values, futures }
     }
 }
 

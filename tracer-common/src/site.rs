@@ -120,6 +120,8 @@ impl Site {
     pub const SAVES_LATER: u16 = 1 << 9;
     /// The entered function has no exit probes. Each `call` of it is followed by one instead.
     pub const ENDS_IN_CALLER: u16 = 1 << 10;
+    /// Never on a site. On a call: it is a future's, and has a [`crate::pairing::Future`].
+    pub const ASYNC: u16 = 1 << 15;
     /// Never on a site. On a call: it is on its thread's list of spans. On an action that closes: it ends any span.
     pub const SPAN: u16 = 1 << 14;
 

@@ -40,6 +40,13 @@ impl CellKey {
     /// The cell counts calls whose values could not be read. Its bucket is a [`crate::values::Program::layout`], and its
     /// group has a bit for each such word.
     pub const UNREADABLE: u32 = 1 << 28;
+    /// The low bits are an [`crate::awaits::AwaitId`], and the cell holds the suspensions there, under the bucket of
+    /// their call. That of a root holds the polls, with the number of long ones in [`Cell::blocked_ns`].
+    pub const AWAIT: u32 = 1 << 29;
+    /// With [`Self::AWAIT`]: another traced async call was polling the call, and has this time too.
+    pub const NESTED: u32 = 1 << 30;
+    /// With [`Self::AWAIT`]: the cell counts the calls that were cancelled there, and has their longest poll.
+    pub const CANCELLED: u32 = 1 << 31;
 
     /// The cell is one that all CPUs share.
     pub const ANY_CPU: u16 = u16::MAX;
@@ -204,6 +211,9 @@ pub enum Counter {
     ValuePoolFull,
     /// A function that ends in its callers was entered from elsewhere.
     UnknownCaller,
+    /// A future that has no open call was polled again.
+    UnmatchedPoll,
+    AwaitDropped,
     /// The value that a call is known by could not be read.
     UnreadableKey,
 }

@@ -1,5 +1,6 @@
 //! The real [`Machine`]: maps and helpers.
 
+mod futures;
 mod spans;
 
 use core::ffi::c_void;
@@ -9,9 +10,10 @@ use aya_ebpf::helpers::generated as helpers;
 use aya_ebpf::maps::HashMap;
 use tracer_common::Shared;
 use tracer_common::actions::{Action, Nesting};
+use tracer_common::awaits::{Await, AwaitId};
 use tracer_common::pairing::options::values::{self as call_values, Admission};
 use tracer_common::pairing::options::{Attachments, Callee, Parent, SideTable, SideTables, Values, Waits};
-use tracer_common::pairing::{self, Ending, Machine, Span};
+use tracer_common::pairing::{self, Ending, Future, Machine, Sequel, Span, Step};
 use tracer_common::readings::{Meter, Reading, ReadingCell};
 use tracer_common::records::{Call, Label};
 use tracer_common::settings::{Control, Extras, Features, Settings};
@@ -298,6 +300,21 @@ impl<const IS_PLAIN: bool> Machine for Kernel<IS_PLAIN> {
     }
 
     #[inline(always)]
+    fn step_future(&self, key: Key, address: u64, step: Step, frame: u64, now: u64) -> Sequel {
+        futures::step_future(key.tag(), address, step.0, frame, now).into()
+    }
+
+    #[inline(always)]
+    fn count_future(&self, call: &Call) {
+        futures::count_future(call.slot.get(), self.epoch);
+    }
+
+    #[inline(always)]
+    fn await_node(&self, id: AwaitId) -> Option<&Await> {
+        maps::AWAITS.get(id)
+    }
+
+    #[inline(always)]
     fn remember(&self, memo: Key, value: u64) {
         spans::remember(memo.tag(), value);
     }
@@ -382,6 +399,11 @@ impl<const IS_PLAIN: bool> Machine for Kernel<IS_PLAIN> {
     }
 
     #[inline(always)]
+    fn saved_registers(&self) -> u64 {
+        crate::registers::user_registers()
+    }
+
+    #[inline(always)]
     fn pid_tgid(&self) -> u64 {
         aya_ebpf::helpers::bpf_get_current_pid_tgid()
     }
@@ -444,6 +466,7 @@ macro_rules! side_tables {
 side_tables!(
     Attachments: CALL_ATTACHMENTS,
     Callee: CALL_CALLEES,
+    Future: CALL_FUTURES,
     Values: CALL_VALUES,
     Parent: CALL_PARENTS,
     Reading: CALL_READINGS,

@@ -6,9 +6,10 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, CgroupArray, HashMap, LruHashMap, PerCpuArray, PerfEventArray, RingBuf};
 use tracer_common::Shared;
 use tracer_common::actions::Action;
+use tracer_common::awaits::Await;
 use tracer_common::events::{self, StackTop};
 use tracer_common::heap::{Allocator, Block};
-use tracer_common::pairing::Span;
+use tracer_common::pairing::{Future, Span};
 use tracer_common::pairing::options::{Attachments, Callee, Parent, Values, Waits};
 use tracer_common::readings::{Meter, Reading, ReadingCell};
 use tracer_common::records::{Call, Label, Thread};
@@ -50,6 +51,8 @@ pub static CONTROL: Array<Control> = Array::with_max_entries(1, MAPPED);
 pub static SITES: Array<Site> = Array::with_max_entries(1, MAPPED);
 #[map]
 pub static ACTIONS: Array<Action> = Array::with_max_entries(1, MAPPED);
+#[map]
+pub static AWAITS: Array<Await> = Array::with_max_entries(1, MAPPED);
 
 #[map]
 pub static CALL_TAGS: Array<Set> = Array::with_max_entries(1, MAPPED);
@@ -65,6 +68,8 @@ pub static THREADS: Array<Thread> = Array::with_max_entries(1, MAPPED);
 pub static CALL_ATTACHMENTS: Array<Attachments> = Array::with_max_entries(1, 0);
 #[map]
 pub static CALL_CALLEES: Array<Callee> = Array::with_max_entries(1, 0);
+#[map]
+pub static CALL_FUTURES: Array<Future> = Array::with_max_entries(1, MAPPED);
 #[map]
 pub static CALL_VALUES: Array<Values> = Array::with_max_entries(1, MAPPED);
 #[map]

@@ -2,7 +2,7 @@
 
 use super::enter::CHAIN_LIMIT;
 use super::options::{self, counters, off_cpu, under, values};
-use super::{Machine, linked, nesting, thread_of};
+use super::{Machine, futures, linked, nesting, thread_of};
 use crate::buckets;
 use crate::records::{Call, Thread};
 use crate::site::Site;
@@ -87,6 +87,8 @@ fn conclude(machine: &impl Machine, call: &Call, owner: u64) {
     }
     if under::has_range(machine) && call.has(Call::PROVISIONAL) && call.has(Site::COUNTED) {
         machine.await_parent(call);
+    } else if futures::is_async(machine, call) && call.has(Site::COUNTED) {
+        machine.count_future(call);
     }
     options::flush(machine, call);
 }

@@ -1,6 +1,7 @@
 //! The general path: runs a site's [`Action`]s in order.
 
 use super::close::Ending;
+use super::futures::{self, Sequel, Step};
 use super::options::callees;
 use super::probe::{is_taken, note_step};
 use super::{Frame, Machine, Registers, enter, leave, value_at};
@@ -55,6 +56,9 @@ fn run(machine: &impl Machine, registers: &impl Registers, hit: &mut Hit, positi
             None => _ = machine.forget(hit.frame.own_key(action.memo)),
         };
     }
+    if machine.extras().futures && action.verb as u8 >= Verb::Poll as u8 {
+        return step_future(machine, registers, hit, position, action);
+    }
     let Some(key) = key(machine, registers, &hit.frame, action) else { return unreadable_key(machine, action) };
     if action.verb == Verb::Open {
         enter::enter(machine, registers, action, &hit.frame, key);
@@ -74,6 +78,25 @@ fn run(machine: &impl Machine, registers: &impl Registers, hit: &mut Hit, positi
         machine.in_own_frame(move || switch_callee(machine, registers, hit, action, call));
     } else if let Some(ending) = leave::follow(machine, registers, &action.edge, call, hit.now.get()) {
         leave::end(machine, call, ending, hit.now.get(), hit.frame.owner(), action.key == KeyKind::Frame);
+    }
+}
+
+#[inline(always)]
+fn step_future(machine: &impl Machine, registers: &impl Registers, hit: &mut Hit, position: u32, action: &Action) {
+    let address = match action.key {
+        KeyKind::Memo => machine.forget(hit.frame.own_key(action.memo)),
+        _ => key_place(machine, registers, action).unwrap_or(0),
+    };
+    let step = Step::new(action.verb, action.state, action.flags, action.awaits);
+    let key = hit.frame.value_key(action.row, address);
+    let sequel = machine.step_future(key, address, step, hit.frame.offset, hit.now.get());
+    if sequel != Sequel::Open {
+        hit.resume_at = position + 1 + u32::from(action.guarded);
+    }
+    if let Some(ending) = futures::ending(sequel)
+        && let Some(call) = machine.calls().find(key)
+    {
+        leave::end(machine, call, ending, hit.now.get(), hit.frame.owner(), false);
     }
 }
 
@@ -121,12 +144,17 @@ fn key(machine: &impl Machine, registers: &impl Registers, frame: &Frame, action
 #[inline(always)]
 fn key_value(machine: &impl Machine, registers: &impl Registers, frame: &Frame, action: &Action) -> Option<u64> {
     if action.key != KeyKind::Computed || !machine.extras().values {
-        return value_at(machine, registers, &action.key_place);
+        return key_place(machine, registers, action);
     }
     let buffer = Buffer::get(machine.reader(), machine.begin_values(action.key_program, 0, frame.pid_tgid))?;
     let (hash, fault) = (buffer.head.key.get(), buffer.fault(Buffer::FIRST_FREE_WORD));
     buffer.release();
     (fault == 0).then_some(hash)
+}
+
+#[inline(always)]
+fn key_place(machine: &impl Machine, registers: &impl Registers, action: &Action) -> Option<u64> {
+    Some(value_at(machine, registers, &action.key_place)?.wrapping_add_signed(action.key_offset.into()))
 }
 
 /// A call that cannot be opened is lost. One that cannot be closed stays in flight, until its key is opened again.

@@ -1,10 +1,12 @@
 //! What pairing needs of its surroundings. In BPF these are maps and helpers; in the tests, plain memory.
 
 use super::close::Ending;
+use super::futures::{Sequel, Step};
 use super::options::SideTables;
 use super::options::values::Admission;
 use crate::Shared;
 use crate::actions::{Action, Nesting};
+use crate::awaits::{Await, AwaitId};
 use crate::readings::{Meter, ReadingCell};
 use crate::records::{Call, Label, Thread};
 use crate::settings::{Control, Extras, Features, Settings};
@@ -61,6 +63,12 @@ pub trait Machine: SideTables + Sized {
     /// Runs [`super::find_innermost_span`].
     fn find_innermost_span(&self, slot: u32, base: u64, offset: u64) -> u32;
 
+    /// Runs [`super::step_future`]. In BPF this and the next are global functions as well.
+    fn step_future(&self, key: Key, address: u64, step: Step, frame: u64, now: u64) -> Sequel;
+    /// Runs [`super::count_future`].
+    fn count_future(&self, call: &Call);
+    fn await_node(&self, id: AwaitId) -> Option<&Await>;
+
     /// Keeps a value until it is forgotten, or until many newer ones have pushed it out.
     fn remember(&self, memo: Key, value: u64);
     fn is_remembered(&self, memo: Key) -> bool;
@@ -90,6 +98,8 @@ pub trait Machine: SideTables + Sized {
     fn now(&self) -> u64;
     /// The current thread's address in the kernel.
     fn task(&self) -> u64;
+    /// Where the kernel saves the current thread's user registers.
+    fn saved_registers(&self) -> u64;
     /// The current process id in the high half, and the thread id in the low.
     fn pid_tgid(&self) -> u64;
     /// Those ids as funclat's pid namespace numbers them, if the thread is to be traced.

@@ -94,7 +94,7 @@ pub fn nest(machine: &impl Machine, scope: Key, nesting: Nesting, frame: u64, ow
 
 /// Takes a span off its thread's list. One that is not there has been away from its thread.
 #[inline(always)]
-fn unlist(machine: &impl Machine, call: &Call, owner: u64) {
+pub(super) fn unlist(machine: &impl Machine, call: &Call, owner: u64) {
     // Only a thread itself changes its list. It drops a span that has ended elsewhere when it next looks.
     let Some(thread) = thread_of(machine, call).filter(|_| call.owner.get() == owner) else { return };
     let was_away = call.was_away.get();

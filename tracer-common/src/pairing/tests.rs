@@ -8,6 +8,7 @@ use super::options::{Attachments, Callee, Parent, SideTable, SideTables, Values,
 use super::*;
 use crate::Shared;
 use crate::actions::{Action, CallKey, Nesting};
+use crate::awaits::{Await, AwaitId};
 use crate::readings::{Meter, Reading, ReadingCell};
 use crate::records::Label;
 use crate::settings::{Control, Features, Settings, Under};
@@ -46,7 +47,7 @@ struct Host {
 }
 
 #[derive(Default)]
-struct SideRecords(Attachments, Callee, Values, Parent, Reading, Waits, Span);
+struct SideRecords(Attachments, Callee, Values, Parent, Reading, Waits, Span, Future);
 
 macro_rules! side_tables {
     ($($field:tt $record:ty)*) => {$(
@@ -58,7 +59,7 @@ macro_rules! side_tables {
     )*};
 }
 
-side_tables!(0 Attachments 1 Callee 2 Values 3 Parent 4 Reading 5 Waits 6 Span);
+side_tables!(0 Attachments 1 Callee 2 Values 3 Parent 4 Reading 5 Waits 6 Span 7 Future);
 
 impl SideTables for Host {}
 
@@ -110,6 +111,18 @@ impl Machine for Host {
     }
     fn find_innermost_span(&self, slot: u32, base: u64, offset: u64) -> u32 {
         find_innermost_span(self, slot, base, offset)
+    }
+    fn step_future(&self, key: Key, address: u64, step: Step, frame: u64, now: u64) -> Sequel {
+        step_future(self, key, address, step, frame, now)
+    }
+    fn count_future(&self, call: &Call) {
+        count_future(self, call);
+    }
+    fn await_node(&self, _: AwaitId) -> Option<&Await> {
+        None
+    }
+    fn saved_registers(&self) -> u64 {
+        0
     }
     fn remember(&self, memo: Key, value: u64) {
         self.memos.borrow_mut().insert(memo.tag(), value);

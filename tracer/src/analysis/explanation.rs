@@ -6,7 +6,8 @@ use std::ops::RangeInclusive;
 use super::causes::{CauseFinder, SampledStack};
 use super::from_function;
 use crate::internal::recording::{
-    Bound, Bucket, Frame, FunctionId, Latency, LatencyRange, Selection, StackTime, State, View, Waker, Weight,
+    Bound, Bucket, Frame, FunctionId, Latency, LatencyRange, SUSPENDED, Selection, StackTime, State, View, Waker,
+    Weight,
 };
 
 /// With fewer samples, a share can be off by twenty points.
@@ -30,7 +31,7 @@ pub struct Cohort {
     pub range_ns: RangeInclusive<u64>,
     pub calls: Bucket,
     pub samples: u64,
-    /// The CPU time that the samples add up to.
+    /// The CPU time that the samples add up to. For async calls it includes the time suspended, which is known too.
     pub sampled_cpu_ns: u64,
 }
 
@@ -111,7 +112,13 @@ impl Cohort {
         let range_ns = view.period.resolve(function, &range);
         let calls = view.period.tally(function).latency.within(&range_ns);
         let samples = times.iter().map(|time| time.count).fold(0, u64::saturating_add);
-        Self { range_ns, calls, samples, sampled_cpu_ns: sampled_ns(times)[0] as u64 }
+        let suspended = times.iter().filter(|time| time.place.thread == SUSPENDED).map(|time| time.weight);
+        Self {
+            range_ns,
+            calls,
+            samples,
+            sampled_cpu_ns: suspended.fold(sampled_ns(times)[0] as u64, u64::saturating_add),
+        }
     }
 
     /// For each [`State::part`], the factor that turns a sample's weight into time in the mean of `calls`.

@@ -1,5 +1,6 @@
 //! What the views show, computed once from a recording for all of them.
 
+mod awaits;
 mod bins;
 mod blame;
 mod breakdown;
@@ -12,6 +13,7 @@ mod heat_map;
 mod lines;
 mod off_cpu;
 
+pub(crate) use awaits::{AwaitRow, AwaitTable, await_chain};
 pub use bins::{Bins, round_numbers};
 pub use blame::{is_own_code, significant_depth};
 pub use breakdown::{Breakdown, Cost, FunctionCost, FunctionIndex};

@@ -1,6 +1,7 @@
 //! How the kernel side is set up for one trace.
 
 use anyhow::Result;
+use tracer_common::awaits::MOST_AWAITS;
 use tracer_common::events::PROBE_BUFFERS_TRIED;
 use tracer_common::heap::MOST_BLOCKS;
 use tracer_common::settings::{Features, Settings};
@@ -81,7 +82,7 @@ impl Config {
         settings.ring_bytes = self.ring_bytes;
 
         let is_heap = settings.sample_bytes > 0;
-        let has_keys = settings.callees || features.values;
+        let has_keys = settings.callees || features.values || features.futures;
         let is_following = settings.scope == tracer_common::settings::Scope::ListedAndDescendants;
         let shared_cells = if has_keys { u32::MAX } else { settings.functions.saturating_mul(2048) };
         let cells = shared_cells.clamp(1 << 14, SHARED_CELLS) + 2 * cpus * cell_quota(cpus);
@@ -96,6 +97,8 @@ impl Config {
             ("CALLS", slots),
             ("CALL_ATTACHMENTS", side_table(settings.extras(features).attaches_records())),
             ("CALL_CALLEES", side_table(settings.callees)),
+            ("CALL_FUTURES", side_table(features.futures)),
+            ("AWAITS", if features.futures { MOST_AWAITS } else { 1 }),
             ("CALL_VALUES", side_table(features.values)),
             ("FILTERED", if features.values { cpus * 2 * settings.functions } else { 1 }),
             ("CALL_PARENTS", side_table(settings.under != Default::default())),

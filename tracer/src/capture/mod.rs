@@ -9,6 +9,7 @@ mod cpus;
 mod deferred;
 mod empty;
 mod events;
+mod futures;
 mod gate;
 mod guard;
 mod helper_process;
@@ -47,6 +48,7 @@ pub(crate) use config::OPEN_CALLS;
 pub use config::{Config, LABELS};
 pub(crate) use events::Record;
 pub use events::{Event, StackEvent, thread_name};
+pub(crate) use futures::AwaitCell;
 pub use gate::Gate;
 pub(crate) use guard::Incident;
 pub use inspector::Inspector;
@@ -66,6 +68,7 @@ pub use uprobes::{AttachMode, has_links};
 pub(crate) use values::{ValueEvent, ValueMaps, ValueSizes};
 
 use self::deferred::Deferred;
+use self::futures::FutureMaps;
 use self::links::Links;
 use self::loader::Loader;
 use self::maps::{Barrier, Keyed, Mapped};
@@ -104,6 +107,8 @@ pub struct Capture {
     points: PointMaps,
     /// Present if calls have values, or may get them.
     values: Option<ValueMaps>,
+    /// Present if calls can be async.
+    futures: Option<FutureMaps>,
     /// The calls that `--where` left out in the epoch that ended last, by function.
     filtered: FxHashMap<u32, u64>,
     processes: Keyed<u32, u8>,
@@ -176,6 +181,7 @@ impl Capture {
         Ok(Self {
             totals: Totals::new(&loader, config.settings.functions, features.values)?,
             values: values.map(|sizes| ValueMaps::new(&loader, sizes, config.settings.functions)).transpose()?,
+            futures: features.futures.then(|| FutureMaps::new(&loader)).transpose()?,
             filtered: FxHashMap::default(),
             ring: Map::RingBuf(loader.map("EVENTS")?.data).try_into()?,
             points: PointMaps::new(&loader, features.actions)?,

@@ -17,6 +17,7 @@ use super::deferred::Deferred;
 use super::loader::Loader;
 use super::maps::{Keyed, Mapped};
 use super::{memory, sys};
+use crate::internal::proc;
 use crate::internal::symbols::{Area, memory_areas};
 
 const PAGE: u64 = 4096;
@@ -71,6 +72,14 @@ pub struct Registers {
 
 type Mappings = FxHashMap<u32, Vec<Area>>;
 
+/// What one sweep has read of the processes.
+#[derive(Default)]
+struct Seen {
+    mappings: Mappings,
+    /// By the kernel's own pid.
+    ended: FxHashMap<u64, bool>,
+}
+
 impl OpenCalls {
     pub fn new(loader: &Arc<Loader>) -> Result<Self> {
         // SAFETY: all of these are `Shared` integers.
@@ -100,12 +109,12 @@ impl OpenCalls {
     /// Ends the calls that are over, and returns the rest. A call that returns meanwhile is safe: the kernel ends a
     /// call only if it still has the start that was seen here.
     pub fn sweep(&self, mode: SweepMode) -> Result<Vec<Call>> {
-        let (mut open, mut mappings) = (Vec::new(), Mappings::default());
+        let (mut open, mut seen) = (Vec::new(), Seen::default());
         // End the innermost calls first, so that each is the top of its thread's list as it ends, and leaves no dead link there.
         let mut calls = self.list();
         calls.sort_by_cached_key(|call| std::cmp::Reverse(call.start.get()));
         for call in calls {
-            if !call.has(Call::HAS_SUCCESSOR) && self.is_over(&call, mode, &mut mappings) {
+            if !call.has(Call::HAS_SUCCESSOR) && self.is_over(&call, mode, &mut seen) {
                 self.end(&call, false)?;
             } else {
                 open.push(call);
@@ -147,7 +156,7 @@ impl OpenCalls {
         self.is_popped(call, &mut Mappings::default())
     }
 
-    fn is_over(&self, call: &Call, mode: SweepMode, mappings: &mut Mappings) -> bool {
+    fn is_over(&self, call: &Call, mode: SweepMode, seen: &mut Seen) -> bool {
         let thread = self.thread(call.thread.get(), call.owner.get());
         let is_go = call.goroutine.get() != 0;
         // A call that is not known by its frame lasts as long as its thread, or else its process.
@@ -155,8 +164,9 @@ impl OpenCalls {
             return thread.is_none();
         }
         if call.has(Call::KEYED_BY_THREAD | Call::KEYED_BY_VALUE) {
-            return self.has_process_ended(call);
+            return *seen.ended.entry(call.owner.get() >> 32).or_insert_with(|| self.has_process_ended(call));
         }
+        let mappings = &mut seen.mappings;
         match (mode, thread) {
             (SweepMode::Proof { began_before }, Some(_)) if call.start.get() >= began_before => return false,
             (SweepMode::Final, None) if !is_go => return true,
@@ -197,7 +207,7 @@ impl OpenCalls {
     fn has_process_ended(&self, call: &Call) -> bool {
         let is_sibling = |thread: &Thread| thread.owner.get() >> 32 == call.owner.get() >> 32;
         match Pid::from_raw(call.pid.get() as i32) {
-            Some(pid) => test_kill_process(pid) == Err(Errno::SRCH),
+            Some(pid) => test_kill_process(pid) == Err(Errno::SRCH) || is_zombie(pid),
             None => call.goroutine.get() == 0 && !self.threads().any(is_sibling),
         }
     }
@@ -236,6 +246,11 @@ impl OpenCalls {
             self.threads.retag(thread, FREE);
         }
     }
+}
+
+/// Whether the process has ended, and only waits for its parent. A first thread that has exited alone is a zombie too.
+fn is_zombie(pid: Pid) -> bool {
+    proc::status(pid.as_raw_nonzero()).is_ok_and(|status| status.state.starts_with('Z') && status.threads <= 1)
 }
 
 fn mapped(mappings: &mut Mappings, id: u32) -> &[Area] {

@@ -11,6 +11,7 @@ use tracer_common::records::Label;
 use tracer_common::totals::{Cell, CellKey, CellQuota, Counter, Counts, DirectCell, counts_index};
 
 use super::config::cell_quota;
+use super::futures::AwaitCell;
 use super::loader::Loader;
 use super::maps::{Keyed, Mapped};
 use crate::internal::recording::{Bucket, CalleeTime, Counted, Latency, Tally};
@@ -37,6 +38,7 @@ pub(crate) struct UnreadableCount {
 pub struct Totals {
     /// What [`Self::take`] has found. The released [`RawTally`] has no field for it.
     pub(super) unreadable: RefCell<Vec<UnreadableCount>>,
+    pub(super) awaits: RefCell<Vec<AwaitCell>>,
     counts: Mapped<Counts>,
     direct_cells: Mapped<DirectCell>,
     cells: Keyed<CellKey, Cell>,
@@ -67,6 +69,7 @@ impl Totals {
         let counted = Default::default();
         let totals = Self {
             unreadable: RefCell::default(),
+            awaits: RefCell::default(),
             counts,
             direct_cells,
             cells,
@@ -109,8 +112,12 @@ impl Totals {
                 self.add(tallies.entry(key.subject & CellKey::FUNCTION).or_default(), &key, &cell);
             }
         }
-        drain_epoch(&self.cells, epoch, &mut tallies, |raw, key, cell| self.add(raw, key, cell))?;
-        drain_epoch(&self.reading_cells, epoch, &mut tallies, |raw, key, cell| {
+        drain_epoch(&self.cells, epoch, |key, cell| match key.subject & CellKey::AWAIT {
+            0 => self.add(tallies.entry(key.subject & CellKey::FUNCTION).or_default(), key, cell),
+            _ => self.awaits.borrow_mut().push(AwaitCell::new(key, cell)),
+        })?;
+        drain_epoch(&self.reading_cells, epoch, |key, cell| {
+            let raw = tallies.entry(key.subject & CellKey::FUNCTION).or_default();
             let counted = Counted { calls: cell.calls.get(), totals: cell.totals.each_ref().map(Shared::get) };
             raw.tally.counters.entry(key.bucket).or_default().add(&counted);
         })?;
@@ -159,13 +166,12 @@ impl Totals {
 fn drain_epoch<T: Default>(
     cells: &Keyed<CellKey, T>,
     epoch: u32,
-    tallies: &mut FxHashMap<u32, RawTally>,
-    add: impl Fn(&mut RawTally, &CellKey, &T),
+    mut add: impl FnMut(&CellKey, &T),
 ) -> std::io::Result<()> {
     cells.drain(|key, cell| {
         let is_of_epoch = u32::from(key.subject & CellKey::ODD_EPOCH != 0) == epoch;
         if is_of_epoch {
-            add(tallies.entry(key.subject & CellKey::FUNCTION).or_default(), key, cell);
+            add(key, cell);
         }
         is_of_epoch
     })

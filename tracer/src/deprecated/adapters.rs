@@ -170,7 +170,7 @@ impl Sampler {
         kernel: &OpenCalls,
         timeout: Option<Duration>,
     ) -> Result<Harvest> {
-        let shown = shown.into_iter().map(|(record, call)| (record, Listed::plain(call))).collect();
+        let shown = shown.into_iter().map(|(record, call)| (record, Listed::plain(call), None)).collect();
         let SampleBatch { frames, stacks, samples, calls, open_calls } =
             self.take_batch(open, shown, kernel, timeout)?;
         Ok(Harvest {

@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tracer_common::buckets;
 
+use super::awaits::AsyncFields;
 use super::values;
 use crate::internal::analysis::{Cohort, ENOUGH_SAMPLES, Explanation, Line, LineTable, Subjects};
 use crate::internal::recording::{
@@ -117,6 +118,8 @@ struct FunctionRow<'a> {
     unreadable: Option<&'a BTreeMap<String, u64>>,
     #[serde(flatten)]
     statistics: Statistics,
+    #[serde(flatten)]
+    futures: Option<AsyncFields<'a>>,
     floor_ns: u64,
     cost_ns: u64,
     nested_probe_ns: u64,
@@ -233,6 +236,7 @@ fn row<'a>(view: &View<'a>, id: FunctionId) -> FunctionRow<'a> {
         filtered: period.filtered(id),
         unreadable: period.details().get(&id).map(|details| &details.unreadable).filter(|counts| !counts.is_empty()),
         statistics: Statistics::new(&tally.latency, period.off_cpu),
+        futures: AsyncFields::new(view, id),
         floor_ns: function.floor_ns,
         cost_ns: function.cost_ns,
         nested_probe_ns: tally.nested_probe_ns,

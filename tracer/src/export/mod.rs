@@ -1,5 +1,6 @@
 //! Files for other tools. The format follows the file's name.
 
+mod awaits;
 pub mod comparison;
 mod csv;
 mod destination;

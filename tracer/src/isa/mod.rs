@@ -11,7 +11,7 @@ use enum_dispatch::enum_dispatch;
 pub use tracer_common::arch::Arch;
 use tracer_common::site::{Condition, Place, Register};
 
-pub(crate) use self::moves::{Move, Operand};
+pub(crate) use self::moves::{ALIGNMENT_GAP, Move, Operand, clobbered_by_call};
 pub(crate) use self::path::{ControlPath, PathStep, Switch, stack_top_write, switch};
 pub(crate) use self::thunk::Thunk;
 use crate::internal::binary::Binary;

@@ -19,6 +19,7 @@ use super::{CallStart, ExitMode, Names, Origin, Planned, Wanted};
 use crate::internal::binary::Binary;
 use crate::internal::isa::Decoded;
 use crate::internal::recording::{Exit, Function, FunctionDetails, Probe, ProbeRole};
+use crate::internal::symbols::is_poll_function;
 
 const IN_CALLERS: &str = "all its calls are known, so each ends in its caller, which is better than at its own exits";
 
@@ -64,7 +65,7 @@ impl Layout<'_> {
             reason: match choice.study.sites.as_ref().map_or(0, |sites| sites.callees.untimed) {
                 0 => reason.clone(),
                 calls => format!("{reason}; {calls} of its calls can't be probed, and count as self time"),
-            },
+            } + if is_poll_function(binary, wanted.function) { Function::TIMES_POLLS } else { "" },
             probes,
             uretprobe_risk: choice
                 .risk

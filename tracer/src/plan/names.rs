@@ -4,6 +4,7 @@ use std::os::unix::fs::MetadataExt;
 
 use rustc_hash::FxHashMap;
 
+use super::AwaitTable;
 use crate::internal::binary::Binary;
 
 /// A file's device and inode, to which probes bind.
@@ -19,6 +20,7 @@ pub struct Names {
     spans: FxHashMap<(FileId, String), u32>,
     callees: Vec<String>,
     callee_numbers: FxHashMap<String, i32>,
+    pub(crate) awaits: AwaitTable,
 }
 
 impl Names {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use tracer_common::site::Register;
+
 use crate::internal::binary::Binary;
 use crate::internal::values::{DieId, Scope};
 
@@ -27,6 +29,9 @@ pub enum Origin {
     Line(u64),
     /// An inlined instance, in the function at `host`. `address` is the probe's, if that is on the call's first instruction.
     Instance { die: DieId, host: u64, address: Option<u64> },
+    /// A poll in the function at `host`. The future's state is `offset` bytes past a register, or past the word at `slot`
+    /// from it.
+    Future { of: Option<DieId>, host: u64, register: Register, slot: Option<i32>, offset: i32 },
 }
 
 impl Origin {
@@ -36,6 +41,7 @@ impl Origin {
             Self::Marker(ref arguments) => Scope::Marker { arguments },
             Self::Line(address) => Scope::Line { address },
             Self::Instance { die, host, address } => Scope::Instance { die, host, address },
+            Self::Future { of, host, register, slot, offset } => Scope::Future { of, host, register, slot, offset },
         }
     }
 }

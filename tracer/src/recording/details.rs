@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Call, CallKind, FunctionId, GroupKey, OpenCall, Sample, Update, Value};
+use super::{AsyncTally, Call, CallKind, FunctionId, GroupKey, OpenCall, Sample, Update, Value};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct DetailedUpdate {
@@ -91,6 +91,7 @@ pub(crate) struct TallyDetails {
     pub filtered: u64,
     /// How often each expression could not be read, by its text.
     pub unreadable: BTreeMap<String, u64>,
+    pub futures: AsyncTally,
 }
 
 /// What the expressions read from one call.
@@ -126,6 +127,7 @@ impl Expressions {
 impl TallyDetails {
     pub fn add(&mut self, other: &Self) {
         self.filtered = self.filtered.saturating_add(other.filtered);
+        self.futures.add(&other.futures);
         for (expression, &count) in &other.unreadable {
             let sum = self.unreadable.entry(expression.clone()).or_default();
             *sum = sum.saturating_add(count);

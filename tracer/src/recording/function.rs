@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Frame;
+use crate::internal::names::{async_function_of, coroutine_part};
 
 /// A function's index, in the order that updates announced functions.
 pub type FunctionId = u32;
@@ -45,12 +46,29 @@ impl Function {
     /// The [`Self::reason`] of an inlined function. Recordings hold it too.
     pub(crate) const INLINED: &str = "a call lasts from where control enters an instance's code until it leaves it";
 
+    /// The [`Self::reason`] of an async function, which recordings hold as well.
+    pub(crate) const ASYNC: &str = "a call lasts from the first poll of its future until the last, on any thread";
+
+    /// Ends the [`Self::reason`] of a function that polls a future or resumes a coroutine.
+    pub(crate) const TIMES_POLLS: &str = "; a call is one poll of an async function";
+
+    pub(crate) fn is_async(&self) -> bool {
+        self.reason == Self::ASYNC
+    }
+
     pub(crate) fn is_inlined(&self) -> bool {
         self.reason == Self::INLINED
     }
 
     pub fn runs_in(&self, frame: &Frame) -> bool {
-        frame.symbol.as_ref() == Some(&self.symbol) || frame.name == self.name
+        frame.symbol.as_ref() == Some(&self.symbol)
+            || frame.name == self.name
+            || self.is_async() && self.is_polled_in(frame)
+    }
+
+    fn is_polled_in(&self, frame: &Frame) -> bool {
+        let part = frame.symbol.as_deref().and_then(coroutine_part);
+        async_function_of(&frame.name) == Some(&self.name) || part.is_some_and(|(ramp, _)| ramp == self.symbol)
     }
 }
 

@@ -56,6 +56,8 @@ loss_causes! {
     UnmatchedReturn "unmatched_return" Losses::EARLIER_CALLS,
     UnmatchedSpanEnd "unmatched_span_end"
         "ends of spans with no start, as when the span began before the trace or its start never fires",
+    UnmatchedPoll "unmatched_poll" "polls of futures with no open call, as when the call began before the trace",
+    AwaitTableFull "await_table_full" "timings of polls and awaits that found no room",
     CalleeTableFull "callee_table_full" "callee timings that found no room",
     DescendantTableFull "descendant_table_full" "threads of descendants that found no room, and went untraced",
     ThreadUnwatched "thread_unwatched" "samples and waits of threads that found no room",

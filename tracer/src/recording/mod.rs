@@ -3,6 +3,7 @@
 //! A recording holds the names of functions, frames and stacks. The figures are in a [`Period`]: the total, an
 //! interval, or a range of time from the [`History`].
 
+mod awaits;
 mod counters;
 mod details;
 pub mod file;
@@ -35,6 +36,7 @@ use std::ops::Range;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+pub(crate) use awaits::{AsyncTally, AwaitPath, AwaitSite, AwaitTime, SUSPENDED};
 pub use counters::{Counted, PerfCounter};
 pub(crate) use details::{
     CallValues, DetailedUpdate, Expressions, FunctionDetails, GroupedSample, INDIRECT, Listed, ObjectFile, Parameter,

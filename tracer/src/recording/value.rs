@@ -46,6 +46,8 @@ pub(crate) enum CallKind {
     Span,
     /// A function's inlined instances.
     Inlined,
+    /// From the first poll of a future to its last.
+    Async,
 }
 
 impl CallKind {
@@ -55,10 +57,15 @@ impl CallKind {
             Self::Function => "function",
             Self::Span => "span",
             Self::Inlined => "inlined",
+            Self::Async => "async",
         }
     }
 
     pub fn noun(self) -> &'static str {
-        if self == Self::Inlined { "inlined function" } else { self.key() }
+        match self {
+            Self::Inlined => "inlined function",
+            Self::Async => "async function",
+            Self::Function | Self::Span => self.key(),
+        }
     }
 }

@@ -8,11 +8,11 @@ use tracer_common::records::Call;
 use tracer_common::site::Site;
 use tracer_common::totals::Counter;
 
-use super::Request;
 use super::function_table::FunctionTable;
 use super::labels::Labels;
 use super::listed::{ListedCalls, is_in_flight};
 use super::values::ValueDecoder;
+use super::{Request, awaits};
 use crate::internal::capture::{Capture, Event, Inspector, RawTally, Record, now_ns};
 use crate::internal::plan::Names;
 use crate::internal::recording::{DetailedUpdate, FunctionId, LossCause, Losses, Slice, Tally};
@@ -33,6 +33,8 @@ const CAUSES: &[(Counter, LossCause)] = &[
     (Counter::UnreadableKey, LossCause::KeyUnreadable),
     (Counter::UnmatchedReturn, LossCause::UnmatchedReturn),
     (Counter::UnmatchedSpanEnd, LossCause::UnmatchedSpanEnd),
+    (Counter::UnmatchedPoll, LossCause::UnmatchedPoll),
+    (Counter::AwaitDropped, LossCause::AwaitTableFull),
     (Counter::CalleeDropped, LossCause::CalleeTableFull),
     (Counter::DescendantTableFull, LossCause::DescendantTableFull),
     (Counter::ThreadUnwatched, LossCause::ThreadUnwatched),
@@ -167,6 +169,8 @@ impl Collector {
             self.has_calls = true;
             self.pending.details.tallies.extend(self.functions.get(number).map(|function| (function.id, details)));
         }
+        let (tables, group) = ((&names.awaits, &self.functions), |key| self.values.group_of_turn(key));
+        awaits::add_cells(capture.take_await_cells(), tables, group, &mut self.pending, &mut self.sampler);
         for (number, raw) in raw {
             if let Some(&function) = self.functions.get(number) {
                 slice.tallies.insert(function.id, self.name_callees(raw, names, capture));
@@ -187,7 +191,7 @@ impl Collector {
     pub fn add_calls(
         &mut self,
         update: &mut DetailedUpdate,
-        capture: &Capture,
+        (capture, names): (&Capture, &Names),
         open: &[Call],
         now_ns: u64,
         timeout: Option<Duration>,
@@ -209,6 +213,8 @@ impl Collector {
         }
         let values = |call: &Call| self.values.of_open(call, capture, &mut self.sampler.unwinder);
         let shown = self.listed.open(open, &self.functions, now_ns, values);
+        let with_awaits = |(call, listed)| (call, listed, awaits::stack_of(call, &names.awaits, capture));
+        let shown = shown.into_iter().map(with_awaits).collect();
         let batch = self.sampler.take_batch(open, shown, &capture.open_calls, timeout)?;
         self.listed.ended.extend(batch.calls);
         (update.frames, update.stacks) = (batch.frames, batch.stacks);

@@ -169,7 +169,13 @@ impl Session {
         self.add_costs(&mut update.slice, duty)?;
         self.warn_of_cost(&update.slice);
         self.budget.take_if(|budget| budget.has_failed()).map(Budget::finish).transpose()?;
-        self.collector.add_calls(&mut update, &self.capture, &open, now_ns, Some(NAMING_TIMEOUT))?;
+        self.collector.add_calls(
+            &mut update,
+            (&self.capture, &self.probes.names),
+            &open,
+            now_ns,
+            Some(NAMING_TIMEOUT),
+        )?;
         // Stop tracing the descendants that have exited, since their pids may be reused.
         let gone = self.descendants.extract_if(.., |&mut (pid, start)| target::start_time(pid) != Some(start));
         gone.collect::<Vec<_>>().into_iter().try_for_each(|(pid, _)| self.capture.unlist_process(pid))?;
@@ -230,7 +236,13 @@ impl Session {
         let is_quiet = matches!(stop, Stop::Exited(_)) && !self.request.follow;
         let mut update = self.collector.slice(&mut self.capture, &self.probes.names, now_ns, is_quiet)?;
         self.add_costs(&mut update.slice, duty)?;
-        self.collector.add_calls(&mut update, &self.capture, &self.capture.open_calls.list(), now_ns, None)?;
+        self.collector.add_calls(
+            &mut update,
+            (&self.capture, &self.probes.names),
+            &self.capture.open_calls.list(),
+            now_ns,
+            None,
+        )?;
         self.to_view.send(Message::Update(Box::new(update)));
         log::debug!("read the last totals");
 

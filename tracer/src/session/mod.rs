@@ -1,6 +1,7 @@
 //! Runs a trace from start to end. The view has a thread of its own, so that it never holds up collection.
 
 mod allocators;
+mod awaits;
 mod budget;
 mod cgroup;
 mod collect;

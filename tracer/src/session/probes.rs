@@ -38,6 +38,7 @@ pub struct Probes {
     spans: WantedSpans,
     /// The programs are those that run actions, or are going to be.
     can_run_spans: bool,
+    can_run_futures: bool,
     inlined: InlinedScope,
     query: Query,
     options: Options,
@@ -85,6 +86,7 @@ impl Probes {
         }
         let can_run_spans = spans.all().next().is_some()
             || request.is_interactive && (inlined == InlinedScope::All || has_markers(&query, &files));
+        let can_run_futures = spans.all().any(SpanMatch::is_async) || request.is_interactive && can_run_spans;
         let is_everywhere = query.pids.is_empty() && query.command.is_none()
             || request.follow
             || request.cgroup.is_some()
@@ -110,6 +112,7 @@ impl Probes {
             pairs,
             spans,
             can_run_spans,
+            can_run_futures,
             inlined,
             not_functions: skipped,
         };
@@ -144,7 +147,8 @@ impl Probes {
 
     /// What the BPF programs must be able to do for this plan.
     pub(super) fn features(&self) -> Features {
-        Features { actions: self.can_run_spans, values: !self.values.request().is_empty(), ..Features::default() }
+        let (actions, futures) = (self.can_run_spans, self.can_run_futures);
+        Features { actions, futures, values: !self.values.request().is_empty(), ..Features::default() }
     }
 
     /// The expressions in force, for the views.
@@ -234,6 +238,7 @@ impl Probes {
             self.plan.price(costs);
             capture.check_room(&self.plan)?;
             capture.write_values(&self.values.tables)?;
+            capture.write_awaits(&self.names.awaits.nodes)?;
             let refused = capture.attach(&self.plan)?;
             if refused.is_empty() {
                 return Ok(());
@@ -252,7 +257,7 @@ impl Probes {
         pairs.require_pairs()?;
         refuse_callees(self.options.callees, &pairs.spans)?;
         if let Some(span) = pairs.spans.first().filter(|_| !self.can_run_spans) {
-            let option = if span.inlined().is_some() { "--inlined, or with " } else { "" };
+            let option = if span.inlined().is_some() || span.is_async() { "--inlined, or with " } else { "" };
             bail!("start funclat again with {option}{pattern} among its patterns");
         }
         let before = (self.counted.clone(), self.not_functions.len(), self.spans.counted.len());

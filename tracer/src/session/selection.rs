@@ -28,9 +28,10 @@ pub fn select(query: &Query, span: Option<&SpanQuery>, inlined: InlinedScope) ->
     };
     let (of_functions, mut pairs) = (part(false), search_pairs(&part(true))?);
     let has_only_spans = of_functions.patterns.is_empty() && (span.is_some() || !query.patterns.is_empty());
-    let (mut functions, inlined) =
+    let (mut functions, others) =
         if has_only_spans { Default::default() } else { search_with_inlined(&of_functions, inlined)? };
-    pairs.spans.splice(0..0, SpanMatch::of_inlined(&inlined));
+    pairs.spans.splice(0..0, SpanMatch::of_inlined(&others.inlined));
+    pairs.spans.splice(0..0, others.futures.into_iter().map(SpanMatch::of_async));
     pairs.spans.extend(span.map(|span| search_span(span, query, &mut pairs.notes)).transpose()?);
     for note in pairs.notes.drain(..) {
         if !functions.notes.contains(&note) {
@@ -44,6 +45,7 @@ pub fn refuse_callees(has_callees: bool, spans: &[SpanMatch]) -> Result<()> {
     let Some(span) = spans.first().filter(|_| has_callees) else { return Ok(()) };
     let why = match span.inlined().is_some() {
         true => format!("{} is inlined, so its calls are its hosts'; --lines shows", bare_name(&span.name)),
+        false if span.is_async() => format!("{} is async; its awaits and its samples show", bare_name(&span.name)),
         false => "a span has no code of its own; its samples show".to_owned(),
     };
     bail!(UsageError(format!("--callees probes the calls in a function's code, and {why} where its time goes")))

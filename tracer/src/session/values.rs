@@ -30,6 +30,8 @@ pub struct ValueDecoder {
     earlier_groups: Groups,
     /// The values of listed calls whose end is still to be read, by [`call_tag`]: of this turn, and of the last.
     waiting: [FxHashMap<u64, Shown>; 2],
+    /// The keys that had a group of their own in the turn that ended last.
+    texts_of_turn: FxHashMap<u64, GroupKey>,
 }
 
 impl ValueDecoder {
@@ -78,6 +80,11 @@ impl ValueDecoder {
         }
     }
 
+    /// The group that calls with this key of the kernel's were counted in, in the turn that ended last.
+    pub fn group_of_turn(&self, key: Option<u64>) -> Option<GroupKey> {
+        (!self.by.is_empty()).then(|| self.group(key, key.and_then(|key| self.texts_of_turn.get(&key))))
+    }
+
     pub fn of_ended(&mut self, end: &CallEnd) -> CallValues {
         let shown = self.waiting.iter_mut().find_map(|waiting| waiting.remove(&call_tag(end.owner, end.start)));
         let key = (end.flags & Call::REMAINDER == 0).then_some(end.group);
@@ -116,6 +123,7 @@ impl ValueDecoder {
                 tally.groups.entry(name.to_string()).or_default().merge(&latency);
             }
         }
+        self.texts_of_turn = texts;
 
         let mut details = FxHashMap::<u32, TallyDetails>::default();
         let counts = capture.take_value_counts();

@@ -16,6 +16,11 @@ const MAX_WAITS: usize = 64;
 /// Identifies a call: its thread or goroutine, and its start time.
 pub type CallKey = (u64, u64);
 
+/// The key of the call with these flags of [`tracer_common::records::Call`]. An async call has no thread of its own.
+pub fn call_key(owner: u64, start: u64, flags: u32) -> CallKey {
+    (if flags & u32::from(tracer_common::site::Site::ASYNC) == 0 { owner } else { 0 }, start)
+}
+
 /// A traced call that was open when a sample was taken.
 #[derive(Clone, Debug)]
 pub struct CallTag {
@@ -115,6 +120,20 @@ impl Attribution {
         let mut waits = self.release(call, Outcome { bucket: Some(buckets::index(latency_ns)), group });
         waits.sort_by_key(|wait| wait.start_ns);
         waits
+    }
+
+    /// Adds time of calls that have ended, in this bucket and group.
+    pub fn add_ended(
+        &mut self,
+        function: FunctionId,
+        (bucket, group): (u16, Option<GroupKey>),
+        (key, is_outermost): (StackKey, bool),
+        values: SampleValues,
+    ) {
+        self.ready
+            .entry((function, Outcome { bucket: Some(bucket), group }, key, is_outermost))
+            .or_default()
+            .add(values);
     }
 
     pub fn forget(&mut self, call: CallKey) {

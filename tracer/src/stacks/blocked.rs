@@ -2,6 +2,7 @@
 
 use tracer_common::events::{EnclosingCall, STACK_BYTES};
 use tracer_common::records::Call;
+use tracer_common::site::Site;
 
 use super::copy::{StackCopy, StackMemory, UnwindRegisters};
 use super::unwind::{StackTrace, Unwinder};
@@ -10,8 +11,8 @@ use crate::internal::capture::{OpenCalls, memory};
 /// Returns `None` unless the thread is blocked inside `call` and stays blocked while its stack is read. `open` lists
 /// all open calls.
 pub fn blocked_in(unwinder: &mut Unwinder, call: &Call, open: &[Call], kernel: &OpenCalls) -> Option<StackTrace> {
-    // A call that is known by a value has left the thread that began it.
-    if call.has(Call::KEYED_BY_VALUE) {
+    // A call that is known by a value has left the thread that began it. An async one is here only during a poll.
+    if call.has(Call::KEYED_BY_VALUE) && !call.has(Site::ASYNC) {
         return None;
     }
     let (pid, tid) = (call.pid.get(), call.tid.get());

@@ -40,3 +40,4 @@ pub use snapshot::{ThreadStack, snapshot};
 pub use symbolizer::function_frame;
 pub use unwind::{Location, StackTrace, Unwinder};
 pub(crate) use worker::SampleBatch;
+pub(crate) use worker::Suspensions;

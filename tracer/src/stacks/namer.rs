@@ -65,6 +65,12 @@ impl Namer {
         self.name(trace, false)
     }
 
+    /// The id of a stack whose frames are known already, root first.
+    pub fn of_frames(&mut self, frames: Vec<Frame>) -> StackId {
+        let frames = frames.into_iter().map(|frame| self.catalog.frame(frame)).collect();
+        self.catalog.stack(frames, None)
+    }
+
     fn name(&mut self, trace: Option<&StackTrace>, is_waker: bool) -> StackId {
         let Some(trace) = trace else {
             let lost = self.catalog.marker(LOST);

@@ -9,16 +9,16 @@ use tracer_common::events::{CPU_STACK, CallEnd, EnclosingCall, Freed, HEAP_STACK
 use tracer_common::records;
 use tracer_common::site::Site;
 
-use super::attribution::CallTag;
+use super::attribution::{CallTag, call_key};
 use super::blocked::blocked_in;
 use super::copy::StackCopy;
 use super::namer::Namer;
 use super::ongoing_waits::wait_so_far;
 use super::unwind::{Location, Unwinder};
-use super::worker::{self, Job, RawSample, SampleBatch};
+use super::worker::{self, Job, RawSample, SampleBatch, Suspensions, WaitPlace};
 use crate::internal::capture::{OpenCalls, StackEvent, StackTops, thread_name};
 use crate::internal::names::is_c_runtime;
-use crate::internal::recording::{Call, FunctionId, GroupKey, Listed, OpenCall};
+use crate::internal::recording::{Call, Frame, FunctionId, GroupKey, Listed, OpenCall};
 
 /// While the worker's queue holds this much, further stacks are dropped and only their weight is kept.
 const BACKLOG_BYTES: usize = 16 << 20;
@@ -111,6 +111,11 @@ impl Sampler {
         self.queue(Job::Resumed(end));
     }
 
+    /// Adds the time that a function's async calls were suspended in this stack of awaits.
+    pub(crate) fn suspended(&mut self, function: FunctionId, frames: Vec<Frame>, all: Vec<Suspensions>) {
+        self.queue(Job::Suspended(function, frames, all));
+    }
+
     pub fn freed(&mut self, block: Freed) {
         self.queue(Job::Freed(block));
     }
@@ -118,13 +123,13 @@ impl Sampler {
     /// Handles the end of a call. Its samples get its `group`. A `listed` call comes back in a later batch, with its
     /// waits filled in.
     pub(crate) fn end_call(&mut self, end: &CallEnd, group: Option<GroupKey>, listed: Option<Listed<Call>>) {
-        let (call, listed) = ((end.owner, end.start), listed.map(Box::new));
+        let (call, listed) = (call_key(end.owner, end.start, end.flags), listed.map(Box::new));
         self.queue(Job::Ended { call, latency_ns: end.latency_ns, group, listed });
     }
 
     /// Drops the samples of a call that `--where` has rejected as it ended.
     pub(crate) fn forget_call(&mut self, end: &CallEnd) {
-        self.queue(Job::Rejected((end.owner, end.start)));
+        self.queue(Job::Rejected(call_key(end.owner, end.start, end.flags)));
     }
 
     /// Sends the queued jobs to the worker. Call it after each read of the ring buffer.
@@ -149,20 +154,21 @@ impl Sampler {
 
     /// Requests a batch from the worker, and returns what is ready within `timeout`; the rest comes with a later batch.
     /// `None` requests the last batch and waits for everything. `shown` are the `open` calls that the update lists,
-    /// oldest first.
+    /// oldest first, each with its stack of awaits if it is suspended.
     pub(crate) fn take_batch(
         &mut self,
         open: &[records::Call],
-        shown: Vec<(&records::Call, Listed<OpenCall>)>,
+        shown: Vec<(&records::Call, Listed<OpenCall>, Option<Vec<Frame>>)>,
         kernel: &OpenCalls,
         timeout: Option<Duration>,
     ) -> Result<SampleBatch> {
-        let with_trace = |(rank, (record, call)): (usize, (_, Listed<OpenCall>))| {
+        let with_trace = |(rank, (record, call, awaits)): (usize, (_, Listed<OpenCall>, Option<_>))| {
             let is_notable = rank < MAX_BLOCKED && call.age_ns >= BLOCKED_AGE_NS;
-            (call, is_notable.then(|| blocked_in(&mut self.unwinder, record, open, kernel)).flatten())
+            let mut blocked = || is_notable.then(|| blocked_in(&mut self.unwinder, record, open, kernel))?;
+            (call, awaits.map(WaitPlace::Suspended).or_else(|| blocked().map(WaitPlace::Blocked)))
         };
         let shown = shown.into_iter().enumerate().map(with_trace).collect();
-        let open = open.iter().map(|call| (call.owner.get(), call.start.get())).collect();
+        let open = open.iter().map(|call| call_key(call.owner.get(), call.start.get(), call.flags.get())).collect();
         self.queue(Job::TakeBatch { open, shown, is_last: timeout.is_none() });
         self.flush();
         self.outstanding += 1;
@@ -206,7 +212,7 @@ pub(super) fn call_tags<'a>(
     calls.sort_unstable_by_key(|call| call.start);
     calls.dedup_by_key(|call| call.start);
     for (at, call) in calls.iter().enumerate() {
-        let has = |flag: u32| call.flags & flag != 0;
+        let (has, key) = (|flag: u32| call.flags & flag != 0, call_key(owner, call.start, call.flags));
         // A span may have been abandoned unseen, so it leaves its samples to a later one that may have taken its place.
         let may_replace = |later: &&EnclosingCall| {
             later.function == call.function && (has(records::Call::KEYED_BY_THREAD) || later.frame == call.frame)
@@ -214,15 +220,15 @@ pub(super) fn call_tags<'a>(
         let is_replaced = call.is_span() && calls[at + 1..].iter().any(may_replace);
         if let Some(function) = function(call.function).filter(|_| has(Site::COUNTED.into())) {
             tags.push(CallTag {
-                call: (owner, call.start),
+                call: key,
                 function,
                 is_outermost: tags.iter().all(|outer| outer.is_recursive),
                 is_recursive: is_replaced || tags.iter().any(|outer| outer.function == function && !outer.is_recursive),
-                decided_by: has(records::Call::PROVISIONAL).then(|| parent.unwrap_or((owner, call.start))),
+                decided_by: has(records::Call::PROVISIONAL).then(|| parent.unwrap_or(key)),
             });
         }
         if has(Site::PARENT.into()) {
-            parent = Some((owner, call.start));
+            parent = Some(key);
         }
     }
     tags

@@ -14,7 +14,9 @@ use super::namer::Namer;
 use super::profile::ProfileSamples;
 use super::quota::{memory_weight, time_weight};
 use super::unwind::StackTrace;
-use crate::internal::recording::{Activity, Call, Frame, FrameId, GroupKey, GroupedSample, Listed, OpenCall, Wait};
+use crate::internal::recording::{
+    Activity, Call, Frame, FrameId, FunctionId, GroupKey, GroupedSample, Listed, OpenCall, SUSPENDED, Wait, WaitKind,
+};
 
 /// One unwound stack from the kernel, not yet named.
 pub struct RawSample {
@@ -30,6 +32,22 @@ pub struct RawSample {
     pub tags: Vec<CallTag>,
 }
 
+/// How often and how long the async calls of one bucket and group were suspended at one await.
+pub struct Suspensions {
+    pub bucket: u16,
+    pub is_outermost: bool,
+    pub group: Option<GroupKey>,
+    pub count: u64,
+    pub sum_ns: u64,
+}
+
+/// Where an open call waits.
+pub enum WaitPlace {
+    Blocked(StackTrace),
+    /// The frames of an async call's awaits.
+    Suspended(Vec<Frame>),
+}
+
 pub enum Job {
     Running(RawSample),
     Waiting(RawSample),
@@ -40,6 +58,8 @@ pub enum Job {
     /// An allocation, and the id of its process.
     Allocated(RawSample, u32),
     Freed(Freed),
+    /// A function, and the frames of a stack of its awaits.
+    Suspended(FunctionId, Vec<Frame>, Vec<Suspensions>),
     /// A call ended. `listed` is set if the update is to list it.
     Rejected(CallKey),
     Ended {
@@ -51,7 +71,7 @@ pub enum Job {
     /// Requests a [`SampleBatch`]. `shown` are the open calls to list, with their stacks if they are blocked.
     TakeBatch {
         open: FxHashSet<CallKey>,
-        shown: Vec<(Listed<OpenCall>, Option<StackTrace>)>,
+        shown: Vec<(Listed<OpenCall>, Option<WaitPlace>)>,
         is_last: bool,
     },
 }
@@ -161,6 +181,14 @@ impl Worker {
             }
             Job::Allocated(raw, pid) => self.profile.as_mut()?.allocated(&mut self.namer, pid, raw),
             Job::Freed(Freed { pid, address, .. }) => self.profile.as_mut()?.freed(pid, address),
+            Job::Suspended(function, frames, all) => {
+                let activity = Activity::Blocked { kind: WaitKind::Other, waker: None };
+                let key = StackKey { stack: self.namer.of_frames(frames), activity, thread: SUSPENDED.to_owned() };
+                for Suspensions { bucket, is_outermost, group, count, sum_ns } in all {
+                    let values = SampleValues { count, events: count, weight: sum_ns };
+                    self.attribution.add_ended(function, (bucket, group), (key.clone(), is_outermost), values);
+                }
+            }
             Job::Rejected(call) => self.attribution.forget(call),
             Job::Ended { call, latency_ns, group, listed } => {
                 let waits = self.attribution.end(call, latency_ns, group);
@@ -195,16 +223,19 @@ impl Worker {
     fn take_batch(
         &mut self,
         open: &FxHashSet<CallKey>,
-        shown: Vec<(Listed<OpenCall>, Option<StackTrace>)>,
+        shown: Vec<(Listed<OpenCall>, Option<WaitPlace>)>,
         is_last: bool,
     ) -> SampleBatch {
         self.attribution.drop_unwound_calls(open);
         if is_last {
             self.attribution.finish();
         }
-        let with_stack = |(Listed { call, values }, trace): (Listed<OpenCall>, Option<StackTrace>)| {
+        let with_stack = |(Listed { call, values }, trace): (Listed<OpenCall>, Option<WaitPlace>)| {
             self.namer.weight = Some(time_weight(call.age_ns));
-            let blocked_in = trace.map(|trace| self.namer.stack(Some(&trace)));
+            let blocked_in = trace.map(|place| match place {
+                WaitPlace::Blocked(trace) => self.namer.stack(Some(&trace)),
+                WaitPlace::Suspended(frames) => self.namer.of_frames(frames),
+            });
             Listed { call: OpenCall { blocked_in, ..call }, values }
         };
         let open_calls = shown.into_iter().map(with_stack).collect();

@@ -22,8 +22,10 @@ pub use process::{
     Mapping, code_mappings, files_of_processes, mapped_id, process_files, processes_mapping, thread_ids, variable_names,
 };
 pub use query::Query;
+pub(crate) use search::{
+    AsyncFunction, InlinedIndex, InlinedScope, inlined_in, is_poll_function, is_resumed_panic, search_with_inlined,
+};
 pub use search::{FileMatches, Found, MAX_FUNCTIONS, Match, functions_named, search};
-pub(crate) use search::{InlinedIndex, InlinedScope, inlined_in, search_with_inlined};
 pub(crate) use spans::{
     FoundMarker, FoundPairs, PointKind, PointMatch, SpanMatch, SpanQuery, is_marker_pattern, search_pairs, search_span,
 };

@@ -4,6 +4,7 @@ use super::chain::chain;
 use super::page::Page;
 use super::report::ReportContext;
 use super::{Style, call_group, call_values, open_call_values, readable_names};
+use crate::internal::analysis::await_chain;
 use crate::internal::recording::{Call, CallValues, Value, View};
 use crate::internal::words::{clock, duration, pad, plural, printable};
 
@@ -116,7 +117,11 @@ pub(super) fn write_running(page: &mut Page, context: &ReportContext) {
         group_line(&context.view, values).iter().for_each(|line| page.paragraph(&" ".repeat(lead.len()), line));
         if let Some(stack) = call.blocked_in {
             let frames: Vec<_> = recording.stack(stack).map(|frame| (frame, 1.0)).collect();
-            page.paragraph(&" ".repeat(lead.len()), &format!("blocked in {}", chain(&frames)));
+            let place = match frames.last().and_then(|(frame, _)| frame.awaited()) {
+                Some(_) => format!("suspended at {}", await_chain(&recording.stack(stack).collect::<Vec<_>>())),
+                None => format!("blocked in {}", chain(&frames)),
+            };
+            page.paragraph(&" ".repeat(lead.len()), &place);
         }
     }
     if open.len() > MOST_CALLS {

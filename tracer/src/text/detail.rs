@@ -18,7 +18,8 @@ const HISTOGRAM_ROWS: usize = 12;
 pub(super) fn write(page: &mut Page, context: &ReportContext) {
     let timed = context.called.iter().filter(|(_, tally)| tally.latency.count() > 0);
     for (rank, &(id, tally)) in timed.enumerate().take(BREAKDOWNS) {
-        if rank >= HISTOGRAMS && tally.counters.is_empty() && tally.groups.is_empty() && tally.callees.is_empty() {
+        let is_bare = tally.counters.is_empty() && tally.groups.is_empty() && tally.callees.is_empty();
+        if rank >= HISTOGRAMS && is_bare && !context.view.recording.function(id).is_async() {
             continue;
         }
         page.gap();
@@ -33,6 +34,7 @@ pub(super) fn write(page: &mut Page, context: &ReportContext) {
         if context.view.period.off_cpu {
             split(page, tally.latency.total().split(), tally.latency.sum_ns());
         }
+        super::awaits::write(page, &context.view, id);
         counters(page, &context.view, tally);
         groups::write(page, &context.view, tally);
         callees(page, &context.view, id, tally);

@@ -4,9 +4,9 @@ use super::chain::{chain, chain_end};
 use super::page::{Page, Table};
 use super::report::ReportContext;
 use crate::internal::analysis::{
-    Cause, Cohort, ENOUGH_SAMPLES, Explanation, NEARLY_ALL, has_untraced_waits, state_phrase,
+    Cause, Cohort, ENOUGH_SAMPLES, Explanation, NEARLY_ALL, await_chain, has_untraced_waits, state_phrase,
 };
-use crate::internal::recording::{Function, LatencyRange, State, Tally, View, WaitKind};
+use crate::internal::recording::{Frame, Function, LatencyRange, State, Tally, View, WaitKind};
 use crate::internal::words::{count, duration, percent, percent_of, plural};
 
 const MOST_FUNCTIONS: usize = 3;
@@ -119,7 +119,15 @@ fn write_cause(page: &mut Page, view: &View, cause: &Cause) {
 /// A sentence on what a cause costs; and sentences on its stack, and on who ends its wait.
 pub fn cause_sentences(view: &View, cause: &Cause) -> (String, Vec<String>) {
     let typical = if cause.typical_ns == 0 { "none seen".into() } else { duration(cause.typical_ns) };
-    let summary = format!("{}: {} a call (typical: {typical})", state_phrase(cause.state), duration(cause.slow_ns));
+    let frames: Vec<_> = cause.frames.iter().map(|&(frame, _)| frame).collect();
+    let is_row = |frame: &Frame| view.recording.functions().iter().any(|it| it.is_async() && it.name == frame.name);
+    let is_suspended = frames.first().is_some_and(|frame| frame.symbol.is_none() && is_row(frame));
+    let state = if is_suspended { "suspended" } else { state_phrase(cause.state) };
+    let summary = format!("{state}: {} a call (typical: {typical})", duration(cause.slow_ns));
+    if is_suspended {
+        let place = Some(await_chain(&frames)).filter(|chain| !chain.is_empty());
+        return (summary, vec![place.map_or("at other awaits".into(), |chain| format!("at {chain}"))]);
+    }
     let mut location = vec![match (cause.frames.is_empty(), cause.is_remainder) {
         (true, _) => "in many different stacks".into(),
         (_, true) => format!("elsewhere in {}", chain(&cause.frames)),

@@ -26,7 +26,9 @@ pub(crate) fn full_listing(Listing { functions: rows, markers, skipped }: &Listi
         describe_marker(&mut page, marker);
     }
     // A row shows its own instances.
-    let has_row = |name: &str| rows.iter().any(|row| row.kind == CallKind::Inlined && row.function.name == name);
+    let has_row = |name: &str| {
+        rows.iter().any(|row| matches!(row.kind, CallKind::Inlined | CallKind::Async) && row.function.name == name)
+    };
     for Skipped { name, reason } in
         skipped.iter().filter(|it| !it.reason.starts_with("its instance") || !has_row(&it.name))
     {
@@ -53,7 +55,8 @@ pub(crate) fn full_listing(Listing { functions: rows, markers, skipped }: &Listi
 /// One function's part of the listing.
 pub fn probe_plan(function: &Function, style: Style) -> String {
     let mut page = Page::new(style);
-    describe(&mut page, function, if function.is_inlined() { CallKind::Inlined } else { CallKind::Function }, &[]);
+    let kind = if function.is_inlined() { CallKind::Inlined } else { CallKind::Function };
+    describe(&mut page, function, if function.is_async() { CallKind::Async } else { kind }, &[]);
     page.text
 }
 
@@ -100,10 +103,13 @@ fn describe(page: &mut Page, function: &Function, kind: CallKind, parameters: &[
     match kind {
         CallKind::Span => page.paragraph("  span     ", &function.reason),
         CallKind::Inlined => page.paragraph("  inlined  ", &function.reason),
+        CallKind::Async => page.paragraph("  async    ", &function.reason),
         CallKind::Function => page.paragraph("  exit     ", &format!("{exit}: {}", function.reason)),
     }
     for (at, probe) in function.probes.iter().enumerate() {
         let role = match probe.role {
+            ProbeRole::Entry if kind == CallKind::Async => "start of a poll",
+            ProbeRole::Return if kind == CallKind::Async => "end of a poll, or drop",
             ProbeRole::Entry if is_span => "start",
             ProbeRole::Return if is_span => "end",
             ProbeRole::Entry => "entry",
@@ -117,7 +123,8 @@ fn describe(page: &mut Page, function: &Function, kind: CallKind, parameters: &[
             (if at == 0 { "probes" } else { "" }, if probe.stepped { "single-stepped" } else { "emulated" });
         page.line(&format!("  {lead:8} {:<#10x} {:8} {how:14}  {role}", probe.address, probe.instruction));
     }
-    let mut cost = format!("about {} a call", duration(function.cost_ns));
+    let mut cost =
+        format!("about {} a {}", duration(function.cost_ns), if kind == CallKind::Async { "poll" } else { "call" });
     if function.stepping_ns > 0 {
         cost += &format!(", {} of it single-stepping", duration(function.stepping_ns));
     }

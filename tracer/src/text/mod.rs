@@ -1,6 +1,7 @@
 //! Reports for people, and bcc's table for scripts. Each is a function of a [`View`](crate::internal::recording::View).
 
 mod amount;
+mod awaits;
 mod bcc;
 mod calls;
 mod chain;
@@ -31,7 +32,7 @@ pub(crate) use lines::{LineListing, ListingLimits};
 pub(crate) use listing::full_listing;
 pub use listing::{listing, probe_plan};
 pub use names::{cut, readable_names, short_names};
-pub(crate) use notes::{UNWOUND_SPAN, folding, instances};
+pub(crate) use notes::{UNWOUND_ASYNC, UNWOUND_SPAN, folding, instances};
 pub use notes::{is_near_floor, losses, omissions};
 pub(crate) use page::Page;
 pub use page::{Style, Unit};

@@ -16,6 +16,7 @@ const NOTABLE_STEPPING: f64 = 0.01;
 const NOTABLE_NESTING: f64 = 0.01;
 
 pub(crate) const UNWOUND_SPAN: &str = "began, but never reached its end";
+pub(crate) const UNWOUND_ASYNC: &str = "dropped before it completed, or left by a panic";
 const VANISHED: &str = "an inlined call is not seen if the optimizer removed it, or merged it whole with other code";
 
 /// Whether the probes make up a third or more of the median call.
@@ -75,10 +76,13 @@ pub(crate) fn instances(recording: &Recording, id: FunctionId) -> Option<String>
     let function = recording.function(id);
     let is_other_row = |other: &Function| other.is_inlined() && bare_name(&other.name) == bare_name(&function.name);
     match kind {
-        CallKind::Inlined if skipped_instances > 0 => Some(format!(
+        CallKind::Inlined | CallKind::Async if skipped_instances > 0 => Some(format!(
             "lacks the calls of {skipped_instances} of its {}, which can't be timed",
             plural(instances.into(), "instance")
         )),
+        CallKind::Function if function.reason.ends_with(Function::TIMES_POLLS) => {
+            Some("times each poll; the async function's own name times whole calls".to_owned())
+        }
         CallKind::Function if instances > 0 && !recording.functions().iter().any(is_other_row) => Some(format!(
             "is also inlined in {}, whose calls it lacks; --inlined times those",
             plural(instances.into(), "place")
@@ -169,11 +173,20 @@ fn untimed_calls(page: &mut Page, context: &ReportContext) {
     if has_unwound(CallKind::Span) {
         page.line(&format!("  unwound span: {UNWOUND_SPAN}"));
     }
+    if has_unwound(CallKind::Async) {
+        page.line(&format!("  unwound async call: {UNWOUND_ASYNC}"));
+    }
     for (heading, _, meaning) in columns
         .iter()
         .filter(|it| it.0 != "unwound" || has_unwound(CallKind::Function) || has_unwound(CallKind::Inlined))
     {
         page.line(&format!("  {heading}: {meaning}"));
+    }
+    for id in ids {
+        let places = context.view.period.futures(id).and_then(super::awaits::cancellations);
+        places
+            .iter()
+            .for_each(|places| page.paragraph("  ", &format!("{} was cancelled: {places}.", context.name(id))));
     }
 }
 

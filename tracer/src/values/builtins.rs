@@ -78,8 +78,8 @@ impl Evaluation<'_, '_> {
     }
 
     fn finish(&self, word: Reading) -> Reading {
-        let is_late =
-            matches!(self.scope, Scope::Function { .. } | Scope::Instance { .. }) && self.expression.is_late();
+        let is_late = matches!(self.scope, Scope::Function { .. } | Scope::Instance { .. } | Scope::Future { .. })
+            && self.expression.is_late();
         if is_late { Ok(word?.with_stack_at_entry(self.resolver.binary.arch().abi().sp)) } else { word }
     }
 

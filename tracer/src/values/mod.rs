@@ -9,6 +9,7 @@ mod entry;
 mod evaluate;
 mod fields;
 mod format;
+mod futures;
 mod globals;
 mod line;
 mod marker;
@@ -27,11 +28,13 @@ use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
+use tracer_common::arch::Register;
 
 use self::debug::{DebugInfo, Function};
 pub use self::debug::{DieId, InlinedFunction, InlinedSearch, Instance};
 use self::evaluate::Evaluation;
 pub use self::format::Format;
+pub use self::futures::FutureLayout;
 use self::object::Object;
 use self::place::Place;
 pub use self::source::{Operator, Resolved, Source, TextStyle, Word};
@@ -53,6 +56,9 @@ pub enum Scope<'a> {
     Line { address: u64 },
     /// An inlined instance, in the function at `host`. `address` is the probe's, if that is on the call's first instruction.
     Instance { die: DieId, host: u64, address: Option<u64> },
+    /// The first poll of a future of this type, in the function at `host`. Its state is `offset` bytes past a register, or
+    /// past the word at `slot` from it.
+    Future { of: Option<DieId>, host: u64, register: Register, slot: Option<i32>, offset: i32 },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -92,6 +98,9 @@ impl<'a> Resolver<'a> {
                 let numbered = marker::arguments(arguments).into_iter().enumerate();
                 return numbered.map(|(number, (of, _))| parameter(format!("arg{number}"), &of)).collect();
             }
+            (Scope::Future { .. }, _) => {
+                return self.variables(scope).into_iter().flatten().map(|(name, it)| parameter(name, &it.of)).collect();
+            }
             (_, None) => Vec::new(),
             (Scope::Line { address }, Some(function)) if address != function.code.begin => {
                 function.variables_at(address)
@@ -116,6 +125,11 @@ impl<'a> Resolver<'a> {
 
     /// What [`Self::parameters`] lists, with the places.
     fn variables(&self, scope: &Scope) -> Option<Vec<(String, Object)>> {
+        if let Scope::Future { of, register, slot, offset, .. } = *scope {
+            let plus = |word: Word, offset: i32| word + i64::from(offset).cast_unsigned();
+            let base = slot.map_or(Word::Register(register), |slot| plus(Word::Register(register), slot).load(8));
+            return self.future_parameters(of?, plus(base, offset));
+        }
         let (function, address) = (self.function(scope)?, scope.address()?);
         let (variables, places) = if let Scope::Instance { host, address, .. } = *scope {
             let host = self.debug()?.function(host)?;
@@ -143,8 +157,15 @@ impl Scope<'_> {
     fn address(&self) -> Option<u64> {
         match *self {
             Self::Function { address } | Self::Line { address } | Self::Instance { host: address, .. } => Some(address),
+            Self::Future { host, .. } => Some(host),
             Self::Marker { .. } => None,
         }
+    }
+}
+
+impl Instance {
+    pub fn scope(&self) -> Scope<'static> {
+        Scope::Instance { die: self.die, host: self.host.address, address: None }
     }
 }
 

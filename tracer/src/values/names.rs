@@ -31,12 +31,11 @@ impl Evaluation<'_, '_> {
                 };
                 Ok(Object { of: of.clone(), place: marker::place(binary.arch(), operand, &symbols) })
             }
-            Scope::Instance { .. } => {
+            Scope::Instance { .. } | Scope::Future { .. } => {
                 self.variables().get(usize::from(number)).map(|it| it.1.clone()).ok_or_else(|| {
-                    let message = format!(
-                        "the inlined function has {}",
-                        plural(self.variables().len() as u64, "known parameter")
-                    );
+                    let kind = if matches!(self.scope, Scope::Future { .. }) { "async" } else { "inlined" };
+                    let message =
+                        format!("the {kind} function has {}", plural(self.variables().len() as u64, "known parameter"));
                     self.misfit(&node.span, message).advise(self.parameter_advice(""))
                 })
             }
@@ -52,6 +51,9 @@ impl Evaluation<'_, '_> {
             Scope::Function { .. } => Ok(Object { of: Type::untyped(), place: Place::Word(Word::Result) }),
             Scope::Instance { .. } => {
                 Err(self.misfit(&node.span, "the debug info does not say where an inlined call leaves its result"))
+            }
+            Scope::Future { .. } => {
+                Err(self.misfit(&node.span, "the debug info does not say where an async call leaves its result"))
             }
             _ => Err(self.misfit(&node.span, "only a function has a result").advise(self.parameter_advice(""))),
         }
@@ -133,6 +135,12 @@ impl Evaluation<'_, '_> {
                 format!("Parameters: {}", listed(parameters.into_iter().map(|it| it.name), wanted))
             }
             Scope::Marker { .. } => "The marker has no arguments.".into(),
+            Scope::Future { of: Some(_), .. } => "The async function has no parameters.".into(),
+            Scope::Future { .. } => {
+                format!(
+                    "The parameters are in the future, whose layout {file} does not describe; build with `debug = 2`."
+                )
+            }
             _ if resolver.function(&self.scope).is_some() => {
                 "The debug info lists no parameters. It has none if it holds only line tables.".into()
             }

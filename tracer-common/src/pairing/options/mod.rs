@@ -16,7 +16,7 @@ pub use off_cpu::Waits;
 pub use under::Parent;
 pub use values::Values;
 
-use super::{Machine, Span};
+use super::{Future, Machine, Span, futures};
 use crate::readings::Reading;
 use crate::records::{Call, Thread};
 use crate::site::Site;
@@ -30,6 +30,7 @@ pub trait SideTable<Record> {
 pub trait SideTables:
     SideTable<Attachments>
     + SideTable<Callee>
+    + SideTable<Future>
     + SideTable<Values>
     + SideTable<Parent>
     + SideTable<Reading>
@@ -80,6 +81,7 @@ fn copy(machine: &impl Machine, to: &Call, from: &Call) {
     values::transfer(machine, to, from);
     counters::copy(machine, to, from);
     off_cpu::copy(machine, to, from);
+    futures::copy(machine, to, from);
 }
 
 /// Moves a call that is still open to another slot.

@@ -39,6 +39,12 @@ pub fn settle(machine: &impl Machine, call: &Call, thread: &Thread) {
     }
 }
 
+/// Adds to the own total of an async call that is suspended.
+#[inline(always)]
+pub fn add_blocked(machine: &impl Machine, call: &Call, blocked_ns: u64) {
+    waits(machine, call).inspect(|waits| waits.blocked_ns.set(waits.blocked_ns.get() + blocked_ns));
+}
+
 #[inline(always)]
 pub fn copy(machine: &impl Machine, to: &Call, from: &Call) {
     if let Some(from) = waits(machine, from)

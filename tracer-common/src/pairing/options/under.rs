@@ -3,7 +3,7 @@
 
 use super::{attached, side_record, values};
 use crate::Shared;
-use crate::pairing::{Machine, claim_call, close, linked};
+use crate::pairing::{Machine, claim_call, close, futures, linked};
 use crate::records::{Call, NO_LINK};
 use crate::settings::Under;
 use crate::site::Site;
@@ -129,5 +129,8 @@ pub fn count_child(machine: &impl Machine, parent: &Call, child: &Call) {
         counts.entered.add(1);
         values::count_unreadable(machine, child);
         close::count(machine, child);
+        if futures::is_async(machine, child) {
+            machine.count_future(child);
+        }
     }
 }

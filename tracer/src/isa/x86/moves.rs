@@ -73,6 +73,15 @@ impl X86Instruction {
         }
     }
 
+    /// The first operand of a comparison, and its size.
+    pub(in crate::internal::isa) fn compared(&self) -> Option<(Operand, u8)> {
+        matches!(self.0.mnemonic(), M::Cmp | M::Test).then(|| self.operand(0))
+    }
+
+    pub(in crate::internal::isa) fn stored_constant(&self) -> Option<u64> {
+        self.0.try_immediate(1).ok().filter(|_| self.0.mnemonic() == M::Mov && self.0.op0_kind() == OpKind::Memory)
+    }
+
     pub(in crate::internal::isa) fn reads(&self, register: Register) -> bool {
         registers::read(&self.0).contains(register)
     }

@@ -2,7 +2,6 @@
 
 mod borders;
 mod copies;
-mod graph;
 mod region;
 mod rehearsal;
 
@@ -12,12 +11,12 @@ use tracer_common::actions::{Action, CallKey, Nesting};
 use tracer_common::site::{Edge, Outcome, Site};
 
 use self::borders::{Crossing, Event, Spot};
-use self::graph::Graph;
 use self::region::Region;
 use super::actions::when;
 use super::body::Body;
 use super::costs::Shape;
 use super::file::File;
+use super::graph::Graph;
 use super::hosts::Hosts;
 use super::{CallStart, Origin, Plan, Planned, RowAction};
 use crate::internal::binary::Binary;

@@ -5,9 +5,9 @@
 //! Whether that is so at every entry is for gcc's marks to say, or else for [`super::copies`] to judge.
 
 use super::copies;
-use super::graph::{Edge, Graph, Nodes, flood};
 use crate::internal::isa::{Decoded, Flow};
 use crate::internal::plan::body::{NodeId, Successor};
+use crate::internal::plan::graph::{Edge, Graph, Nodes, flood};
 use crate::internal::values::Instance;
 
 /// Why an instance cannot be timed truly.

@@ -4,9 +4,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::borders::{Crossing, Event};
-use super::graph::Graph;
 use super::region::Region;
 use crate::internal::plan::body::{NodeId, Successor, Way};
+use crate::internal::plan::graph::Graph;
 
 /// The index of an instance that would be miscounted, if there is one.
 pub fn first_miscounted(graph: &Graph, planned: &[(&Region, &[Crossing])]) -> Option<usize> {

@@ -100,7 +100,9 @@ impl<'a> Code<'a> {
                     let stops = stops_of(stops::marker(self.hosts_of(point), marker).map(|stop| vec![stop]))?;
                     ends.push(End { point, is_start, key: key(self, &origin)?, origin, stops });
                 }
-                PointKind::Inlined(_) => unreachable!("an inlined function's row is planned on its own"),
+                PointKind::Inlined(_) | PointKind::Async(_) => {
+                    unreachable!("such a function's row is planned on its own")
+                }
                 PointKind::Line(line, _) => {
                     let may_pass = !reads_values && span.keys.is_none();
                     for position in beginnings {
@@ -147,6 +149,7 @@ fn describe(point: &PointMatch) -> String {
     match &point.kind {
         PointKind::Entry(function) => bare_name(&function.name),
         PointKind::Return(function) => format!("{}%return", bare_name(&function.name)),
+        PointKind::Async(function) => function.symbol.clone(),
         PointKind::Inlined(function) => bare_name(&function.name),
         PointKind::Marker(marker) => marker.full_name(),
         PointKind::Line(line, _) => format!("line {line}"),

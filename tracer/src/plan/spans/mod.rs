@@ -17,6 +17,7 @@ use tracer_common::site::Site;
 use self::ends::{Code, End, Obstacle};
 use self::pairing::{Pairing, Script, rank};
 use super::file::File;
+use super::futures::AsyncRow;
 use super::hosts::Hosts;
 use super::inlined::InlinedRow;
 use super::{Builtin, Costs, FileId, Names, Options, Plan, Planned, Surroundings, ValuePlanner, file_id};
@@ -49,7 +50,9 @@ impl Plan {
     /// How many rows there are of each kind, as in "2 functions and 1 span".
     pub(crate) fn describe_rows(&self) -> String {
         let count = |kind| self.functions.iter().filter(|row| row.details.kind == kind).count() as u64;
-        let kinds = [CallKind::Function, CallKind::Inlined, CallKind::Span].into_iter().filter(|&kind| count(kind) > 0);
+        let kinds = [CallKind::Function, CallKind::Inlined, CallKind::Async, CallKind::Span]
+            .into_iter()
+            .filter(|&kind| count(kind) > 0);
         kinds.map(|kind| plural(count(kind), kind.noun())).collect::<Vec<_>>().join(" and ")
     }
 
@@ -88,6 +91,12 @@ impl Plan {
                     let hosts = hosts.get_mut(&file_id(binary)).expect("every point's file has been opened");
                     let (name, file) = (&span.name, hosts.file);
                     self.add_inlined(&InlinedRow { binary, file, name, function, id, flags, reads_values }, hosts)
+                }
+                PointMatch { binary, kind: PointKind::Async(function) } => {
+                    let hosts = hosts.get_mut(&file_id(binary)).expect("every point's file has been opened");
+                    let flags = flags | flag(!options.under, Site::ALWAYS_ENTERED);
+                    let row = AsyncRow { binary, file: hosts.file, name: &span.name, function, id, flags };
+                    self.add_async(&row, hosts, &mut names.awaits)
                 }
                 _ => self.add_between_points(span, Code::new(&files, reads_values), (id, flags), options, values)?,
             };

@@ -156,7 +156,9 @@ fn place(start: &CallStart, site: &Site) -> Start {
     let sp = match start.origin {
         _ if let Some(bytes) = start.pushes => Place::new(arch.abi().sp, -bytes),
         Origin::Function(_) => Place::new(site.frame.register, site.frame.offset - entry_frame(arch).offset),
-        Origin::Marker(_) | Origin::Line(_) | Origin::Instance { .. } => Place::new(arch.abi().sp, 0),
+        Origin::Marker(_) | Origin::Line(_) | Origin::Instance { .. } | Origin::Future { .. } => {
+            Place::new(arch.abi().sp, 0)
+        }
     };
     let host = if let Origin::Instance { host, .. } = start.origin { Some(host) } else { None };
     Start { arch, address: start.address, sp, host }

@@ -68,7 +68,10 @@ fn add_values(update: &mut DetailedUpdate, figure: u64) {
     update.set_calls(calls.into_iter().map(|it| Listed { values: values.clone(), ..it }));
     update.set_open_calls(open_calls.into_iter().map(|it| Listed { values: values.clone(), ..it }));
     update.set_samples(samples.into_iter().map(|(sample, _)| (sample, values.group.clone())));
-    update.details.tallies.insert(0, TallyDetails { filtered: figure, unreadable: [("x".into(), figure)].into() });
+    update.details.tallies.insert(
+        0,
+        TallyDetails { filtered: figure, unreadable: [("x".into(), figure)].into(), ..TallyDetails::default() },
+    );
 }
 
 fn add_call(slice: &mut Slice, random: &mut Rng, figure: fn(&mut Rng) -> u64) {

@@ -12,8 +12,8 @@ use super::groups::{KeyRanking, MAX_KEYS};
 use super::samples::{SampleTable, ids};
 use super::slowest::SlowestCalls;
 use super::{
-    Call, CallValues, CalleeTime, DetailedUpdate, Duty, FunctionId, GroupedSample, Latency, LatencyRange, Listed,
-    Losses, Sample, Selection, Slice, StackTime, Tally, TallyDetails, Update, WHOLE_PROCESS, bucket_range,
+    AsyncTally, Call, CallValues, CalleeTime, DetailedUpdate, Duty, FunctionId, GroupedSample, Latency, LatencyRange,
+    Listed, Losses, Sample, Selection, Slice, StackTime, Tally, TallyDetails, Update, WHOLE_PROCESS, bucket_range,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -136,6 +136,11 @@ impl Period {
         &self.details
     }
 
+    /// The polls and awaits of an async function. A period of one group has none, since they are not kept by group.
+    pub(crate) fn futures(&self, function: FunctionId) -> Option<&AsyncTally> {
+        self.details.get(&function).map(|details| &details.futures).filter(|_| self.narrowed.is_none())
+    }
+
     pub(crate) fn filtered(&self, function: FunctionId) -> u64 {
         self.details.get(&function).map_or(0, |details| details.filtered)
     }
@@ -253,6 +258,7 @@ impl Period {
         let tallies: usize = self.tallies.values().map(Tally::footprint).sum();
         let expressions = self.details.values().flat_map(|details| details.unreadable.keys());
         let details = 64 * self.details.len() + expressions.map(|text| 400 + text.len()).sum::<usize>();
-        tallies + details + self.keys.footprint() + self.slowest.footprint() + self.samples.footprint()
+        let awaits: usize = self.details.values().map(|details| details.futures.footprint()).sum();
+        tallies + details + awaits + self.keys.footprint() + self.slowest.footprint() + self.samples.footprint()
     }
 }

@@ -97,14 +97,14 @@ fn fit_of(function: &InlinedFunction, pattern: &Pattern, is_go: bool) -> Option<
 }
 
 /// `text` is a symbol, or a qualified name.
-fn fit(pattern: &Pattern, text: &str, is_go: bool) -> Option<MatchKind> {
+pub fn fit(pattern: &Pattern, text: &str, is_go: bool) -> Option<MatchKind> {
     let kind = if is_go && looks_like_go(text) { SymbolKind::Go } else { SymbolKind::Function };
     let symbol = Symbol { name: text, version: None, address: 0, size: 0, kind, is_local: true };
     Candidate::of_symbol(&symbol, |candidate| pattern.fit(candidate))
 }
 
 /// A word that is in the unqualified name of every function that the pattern selects, if there is one.
-fn own_word(pattern: &Pattern) -> Option<String> {
+pub fn own_word(pattern: &Pattern) -> Option<String> {
     let parsed = pattern.parsed();
     let is_plain = !pattern.is_regex() && !is_mangled(pattern.text()) && !parsed.last_base().contains(['*', '?', '{']);
     let word = parsed.last_base().split(|it| !is_word(it)).rfind(|word| !word.is_empty());

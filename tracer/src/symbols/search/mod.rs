@@ -1,5 +1,6 @@
 //! Runs a search: resolves a query's files, and finds the functions that its patterns select.
 
+mod futures;
 mod ifunc;
 mod inlined;
 mod matches;
@@ -16,6 +17,7 @@ use std::sync::atomic::AtomicBool;
 use anyhow::{Result, bail, ensure};
 use rustc_hash::FxHashSet;
 
+pub(crate) use self::futures::{AsyncFunction, AsyncMatch, is_poll_function, is_resumed_panic};
 pub(crate) use self::inlined::{InlinedIndex, InlinedMatch};
 use self::matches::AddressNames;
 pub use self::matches::{Match, functions_named};
@@ -61,6 +63,13 @@ pub(crate) enum InlinedScope {
     All,
 }
 
+/// What a search finds that is not timed by its symbol.
+#[derive(Default)]
+pub(crate) struct OtherMatches {
+    pub inlined: Vec<InlinedMatch>,
+    pub futures: Vec<AsyncMatch>,
+}
+
 pub fn search(query: &Query) -> Result<Found> {
     Ok(search_with_inlined(query, InlinedScope::None)?.0)
 }
@@ -78,7 +87,7 @@ pub(crate) fn inlined_in(binary: &Arc<Binary>, query: &Query, stop: Option<&Atom
     found
 }
 
-pub(crate) fn search_with_inlined(query: &Query, scope: InlinedScope) -> Result<(Found, Vec<InlinedMatch>)> {
+pub(crate) fn search_with_inlined(query: &Query, scope: InlinedScope) -> Result<(Found, OtherMatches)> {
     ensure!(!query.patterns.is_empty(), UsageError("name a function to trace, or '*' for every function".to_owned()));
     let (mut terms, mut excluded) = (parse_terms(&query.patterns, query)?, parse_terms(&query.exclude, query)?);
     let mut locator = Locator::new(query)?;
@@ -105,18 +114,23 @@ fn select(
     files: &[&Arc<Binary>],
     notes: Vec<String>,
     scope: InlinedScope,
-) -> Result<(Found, Vec<InlinedMatch>)> {
+) -> Result<(Found, OtherMatches)> {
     let mut found = Found { notes, ..Found::default() };
     let mut matched = vec![Vec::new(); files.len()];
-    let all_hits = scan(terms, files)?;
+    let mut all_hits = scan(terms, files)?;
+    let mut futures = futures::find(terms, &mut all_hits, files, scope);
+    let is_unmatched =
+        |term: &Term, hits: &Hits| hits.symbols.is_empty() && !futures.iter().any(|it| it.is_selected_by(term));
     let is_searched =
-        |hits: &Hits| scope == InlinedScope::All || scope == InlinedScope::Unmatched && hits.symbols.is_empty();
+        |term, hits| scope == InlinedScope::All || scope == InlinedScope::Unmatched && is_unmatched(term, hits);
     let searched: Vec<_> =
-        terms.iter().zip(&all_hits).filter(|(_, hits)| is_searched(hits)).map(|(term, _)| term).collect();
+        terms.iter().zip(&all_hits).filter(|(term, hits)| is_searched(term, hits)).map(|(term, _)| term).collect();
     let mut inlined = inlined::of_terms(&searched, files);
+    inlined.retain(|found| !futures.iter().any(|it| it.is_made_by(&found.binary, &found.function)));
     for (term, hits) in terms.iter().zip(&all_hits) {
-        if hits.symbols.is_empty() && !inlined.iter().any(|found| inlined::is_selected(found, term)) {
-            bail!(no_match::explain(term.text, &term.pattern, &term.files, query, scope));
+        if is_unmatched(term, hits) && !inlined.iter().any(|found| inlined::is_selected(found, term)) {
+            let advice = futures::build_advice(&term.files).map(|advice| format!("\n  {advice}")).unwrap_or_default();
+            bail!(no_match::explain(term.text, &term.pattern, &term.files, query, scope) + &advice);
         }
         hits.symbols.iter().for_each(|&(file, symbol)| matched[file].push(symbol));
     }
@@ -127,12 +141,13 @@ fn select(
         found.notes.extend(term.note_on_others(others));
     }
     for term in excluded {
-        let left_out = inlined.extract_if(.., |found| inlined::is_selected(found, term)).count();
+        let left_out = inlined.extract_if(.., |found| inlined::is_selected(found, term)).count()
+            + futures.extract_if(.., |found| found.is_selected_by(term)).count();
         if !term.exclude_from(files, &mut by_address) && left_out == 0 {
             found.notes.push(format!("--exclude '{}' leaves nothing out", term.text));
         }
     }
-    let is_any_left = !inlined.is_empty() || by_address.iter().any(|by_address| !by_address.is_empty());
+    let is_any_left = inlined.len() + futures.len() > 0 || by_address.iter().any(|by_address| !by_address.is_empty());
     ensure!(is_any_left, "--exclude leaves out every match; narrow it");
 
     for (binary, by_address) in files.iter().zip(&mut by_address) {
@@ -140,7 +155,7 @@ fn select(
             entry.skip_reason(binary).map(|reason| found.skipped.push(entry.skipped(reason))).is_none()
         });
     }
-    let count = by_address.iter().map(NamesByAddress::len).sum::<usize>() + inlined.len();
+    let count = by_address.iter().map(NamesByAddress::len).sum::<usize>() + inlined.len() + futures.len();
     ensure!(
         count <= MAX_FUNCTIONS,
         "{count} functions match, and the limit is {MAX_FUNCTIONS}; narrow the pattern or add --exclude"
@@ -156,7 +171,8 @@ fn select(
             found.files.push(FileMatches { binary: binary.clone(), functions });
         }
     }
-    Ok((found, inlined))
+    found.notes.extend(futures::notes_on_polls(&inlined));
+    Ok((found, OtherMatches { inlined, futures }))
 }
 
 type NamesByAddress<'a> = std::collections::BTreeMap<u64, AddressNames<'a>>;

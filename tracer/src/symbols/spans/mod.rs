@@ -12,7 +12,7 @@ pub(crate) use self::marker_pattern::is_marker_pattern;
 pub(crate) use self::pairs::{FoundMarker, FoundPairs, search_pairs};
 pub(crate) use self::points::{SpanQuery, search_span};
 use super::Match;
-use super::search::InlinedMatch;
+use super::search::{AsyncFunction, AsyncMatch, InlinedMatch};
 use crate::internal::binary::{Binary, Marker, SourceLine};
 use crate::internal::expression::Expression;
 use crate::internal::values::InlinedFunction;
@@ -42,6 +42,8 @@ pub(crate) enum PointKind {
     Line(u64, Arc<SourceLine>),
     /// The borders of a function's inlined instances. It is its row's only start, and its only end.
     Inlined(Arc<InlinedFunction>),
+    /// Likewise, the polls of an async function.
+    Async(Arc<AsyncFunction>),
 }
 
 impl SpanMatch {
@@ -57,6 +59,16 @@ impl SpanMatch {
             Self { name, starts: vec![point.clone()], ends: vec![point], keys: None }
         };
         found.iter().map(row).collect()
+    }
+
+    /// An async call is a span from its future's first poll to its last.
+    pub fn of_async(AsyncMatch { binary, name, function }: AsyncMatch) -> Self {
+        let point = PointMatch { binary, kind: PointKind::Async(function) };
+        Self { name, starts: vec![point.clone()], ends: vec![point], keys: None }
+    }
+
+    pub fn is_async(&self) -> bool {
+        matches!(self.starts[0].kind, PointKind::Async(_))
     }
 
     pub fn inlined(&self) -> Option<&InlinedFunction> {

@@ -3,7 +3,7 @@
 use super::Scene;
 use super::canvas::Canvas;
 use crate::internal::recording::CallKind;
-use crate::internal::text::UNWOUND_SPAN;
+use crate::internal::text::{UNWOUND_ASYNC, UNWOUND_SPAN};
 use crate::internal::tui::theme::{FAINT, PLAIN, STRONG};
 use crate::internal::words::{count, plural};
 
@@ -46,6 +46,7 @@ fn words(scene: &Scene) -> (String, Vec<String>) {
                 CallKind::Function | CallKind::Inlined => {
                     format!("{unwound} left by exception, panic, longjmp, exec or thread exit")
                 }
+                CallKind::Async => format!("{unwound} {UNWOUND_ASYNC}"),
                 CallKind::Span => format!("{unwound} {UNWOUND_SPAN}"),
             },
             format!("{lost} lost: entered, but not timed"),

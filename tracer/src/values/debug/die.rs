@@ -90,6 +90,17 @@ impl<'a> Die<'a> {
         self.origins().find_map(|die| die.unit.string(&die.entry, gimli::DW_AT_name))
     }
 
+    pub fn linkage_name(&self) -> Option<&'a str> {
+        let names = [gimli::DW_AT_linkage_name, gimli::DW_AT_MIPS_linkage_name];
+        self.origins().find_map(|die| names.into_iter().find_map(|name| die.unit.string(&die.entry, name)))
+    }
+
+    /// All that is declared in the namespace or class of this entry, in the unit that declares it.
+    pub fn siblings(&self) -> Vec<Self> {
+        let scope = |die: Self| Self::at(&die.info, die.unit.clone(), die.unit.scope_of(die.entry.offset)?);
+        self.origins().last().and_then(scope).map_or_else(Vec::new, |scope| scope.children())
+    }
+
     /// The name with its namespaces and classes.
     pub fn qualified_name(&self) -> Option<String> {
         let scope = |die: &Self| {

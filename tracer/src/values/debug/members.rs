@@ -6,6 +6,7 @@ use gimli::{AttributeValue, DwAt};
 
 use super::die::{Die, MOST_HOPS};
 use super::{DebugInfo, DieId};
+use crate::internal::binary::source_path;
 use crate::internal::values::types::{Kind, Record, Type};
 
 /// Go's attribute for an embedded field, from `cmd/internal/dwarf`.
@@ -124,6 +125,17 @@ impl Die<'_> {
             (_, None) => Position::Computed(self.id()),
         };
         Member { is_transparent: name.is_none() || self.is(GO_EMBEDDED_FIELD), name, of, position }
+    }
+
+    /// The file and the line of each variant of an enum. That of a future's state is its await's.
+    pub fn variant_positions(&self) -> Vec<Option<(String, u32)>> {
+        let parts = self.children().into_iter().filter(|child| child.tag() == gimli::DW_TAG_variant_part);
+        let position = |variant: Die| {
+            let member = variant.children().into_iter().next()?;
+            let file = source_path(member.unit.reader(), member.number(gimli::DW_AT_decl_file)?)?;
+            Some((file.to_string_lossy().into_owned(), member.number(gimli::DW_AT_decl_line)? as u32))
+        };
+        parts.flat_map(|part| part.children()).filter(|it| it.tag() == gimli::DW_TAG_variant).map(position).collect()
     }
 
     fn variants(&self) -> Option<Rc<[Member]>> {

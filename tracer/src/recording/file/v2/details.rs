@@ -5,6 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
+use super::awaits;
 use super::columns::{
     OUT_OF_RANGE, Result, Rows, UNEVEN, column, from_nullable, into_map, nullable_string_reader, nullable_strings,
     rows, sparse, string_reader, strings, to_nullable,
@@ -54,6 +55,7 @@ pub fn encode(update: &DetailedUpdate) -> Option<schema::Details> {
             build_id: nullable_strings(rows, |(_, it)| it.build_id.as_deref()),
         }),
         tallies: table(&details.tallies, encode_tallies),
+        async_tallies: awaits::encode(details.tallies.iter()),
         calls: encode_calls(update.calls().map(|(_, values)| values).collect(), &mut names),
         open_calls: encode_calls(update.open_calls().map(|(_, values)| values).collect(), &mut names),
         names: table(names.0, |rows| strings(rows, |name| name)),
@@ -152,6 +154,7 @@ pub fn decoded_bytes(details: &schema::Details) -> usize {
         + details.functions.as_ref().map_or(0, functions)
         + details.objects.as_ref().map_or(0, |it| map_bytes::<String, ObjectFile>(1, it.modified_unix_s.len()))
         + details.tallies.as_ref().map_or(0, tallies)
+        + details.async_tallies.as_ref().map_or(0, awaits::decoded_bytes)
         + details.calls.iter().chain(&details.open_calls).map(calls).sum::<usize>()
 }
 
@@ -169,6 +172,9 @@ pub fn decode(details: schema::Details, update: &mut DetailedUpdate) -> Result<(
     update.details.functions = into_map(decode_functions(details.functions.unwrap_or_default()).into_vec()?)?;
     update.details.objects = into_map(decode_objects(details.objects.unwrap_or_default()).into_vec()?)?;
     update.details.tallies = into_map(decode_tallies(details.tallies.unwrap_or_default()).into_vec()?)?;
+    for (function, futures) in into_map(awaits::decode(details.async_tallies.unwrap_or_default()).into_vec()?)? {
+        update.details.tallies.entry(function).or_default().futures = futures;
+    }
     if let Some(table) = details.calls {
         let calls = pair(std::mem::take(&mut update.slice.calls), decode_calls(table, &names))?;
         update.set_calls(calls.map(Listed::from));
@@ -229,7 +235,10 @@ fn decode_tallies(table: schema::TallyDetails) -> impl Rows<(FunctionId, TallyDe
     let mut unreadable = rows(count.len(), move |row| Ok((expression(row)?, row.get(&count)?)));
     rows(table.function.len(), move |row| {
         let unreadable = into_map(unreadable.children(row, row.get(&table.unreadable_count)?)?)?;
-        Ok((row.get(&table.function)?, TallyDetails { filtered: row.get(&table.filtered)?, unreadable }))
+        Ok((
+            row.get(&table.function)?,
+            TallyDetails { filtered: row.get(&table.filtered)?, unreadable, ..TallyDetails::default() },
+        ))
     })
 }
 

@@ -27,6 +27,8 @@ pub struct Details {
     pub sample_group: Vec<u64>,
     #[prost(message, optional, tag = "8")]
     pub objects: Option<Objects>,
+    #[prost(message, optional, tag = "40")]
+    pub async_tallies: Option<super::awaits::AsyncTallies>,
 }
 
 #[derive(PartialEq, Message)]

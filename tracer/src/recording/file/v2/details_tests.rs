@@ -39,7 +39,11 @@ fn second(number: u64, key: &str) -> DetailedUpdate {
         let tally = update.slice.tallies.entry(function).or_default();
         tally.latency.record(9);
         tally.groups.insert(key.into(), tally.latency.clone());
-        let details = TallyDetails { filtered: 5 + u64::from(function), unreadable: [("s".into(), 2)].into() };
+        let details = TallyDetails {
+            filtered: 5 + u64::from(function),
+            unreadable: [("s".into(), 2)].into(),
+            ..TallyDetails::default()
+        };
         update.details.tallies.insert(function, details);
     }
     update.set_calls([0, 1].map(|function| (Call { function, ..Call::default() }, values(function)).into()));

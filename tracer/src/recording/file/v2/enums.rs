@@ -36,7 +36,7 @@ macro_rules! numbered {
 numbered!(PerfCounter, "counter": PageFaults = 0, ContextSwitches = 1, CpuMigrations = 2, Cycles = 3, Instructions = 4,
     CacheMisses = 5, BranchMisses = 6);
 numbered!(Weight, "profile kind": Cpu = 0, OffCpu = 1, Wall = 2, Block = 3, Mutex = 4, Heap = 5, Allocated = 6);
-numbered!(CallKind, "call kind": Function = 0, Span = 1, Inlined = 2);
+numbered!(CallKind, "call kind": Function = 0, Span = 1, Inlined = 2, Async = 3);
 numbered!(Exit, "exit kind": Sites = 0, Uretprobe = 1);
 numbered!(ProbeRole, "probe role": Entry = 0, Return = 1, FollowedJump = 2, TruncatingJump = 3, Loop = 4, Callee = 5);
 numbered!(FrameKind, "frame kind": User = 0, Inline = 1, Kernel = 2, Marker = 3);

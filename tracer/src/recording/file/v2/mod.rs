@@ -4,6 +4,7 @@
 //! the older reader show something false, also name a feature in the record's `required_features`, and that reader
 //! refuses the file. A new column must be sparse, since older files lack it.
 
+mod awaits;
 mod columns;
 mod decode;
 mod details;

@@ -45,7 +45,7 @@ pub struct InlinedFunction {
 }
 
 /// One place where a function was inlined.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Instance {
     pub host: Arc<Host>,
     pub die: DieId,
@@ -61,7 +61,7 @@ pub struct Instance {
     pub is_recursive: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Nested {
     pub ranges: Vec<Range<u64>>,
     /// The line and the column of the outer instance that it belongs to.
@@ -71,6 +71,11 @@ pub struct Nested {
 impl Instance {
     pub fn holds(&self, address: u64) -> bool {
         self.ranges.get(self.ranges.partition_point(|it| it.end <= address)).is_some_and(|it| it.contains(&address))
+    }
+
+    /// Whether the address is the instance's, and none of those inside it.
+    pub fn holds_directly(&self, address: u64) -> bool {
+        self.holds(address) && !self.nested.iter().flat_map(|it| &it.ranges).any(|it| it.contains(&address))
     }
 
     /// Where it begins, as far as that is one place.

@@ -25,12 +25,8 @@ pub struct Position {
 impl Origin {
     /// `die` is an instance or a function.
     pub fn read(die: &Die, wants: impl FnOnce(&str) -> bool) -> Option<Self> {
-        let linkage = |die: Die<'_>| {
-            let names = [gimli::DW_AT_linkage_name, gimli::DW_AT_MIPS_linkage_name];
-            names.into_iter().find_map(|name| die.unit.string(&die.entry, name)).map(str::to_owned)
-        };
-        let (name, symbol, is_wanted) = match die.origins().find_map(linkage) {
-            Some(symbol) => (demangle(&symbol), symbol.clone(), wants(&symbol)),
+        let (name, symbol, is_wanted) = match die.linkage_name() {
+            Some(symbol) => (demangle(symbol), symbol.to_owned(), wants(symbol)),
             None => {
                 let name = die.qualified_name()?.replace("(anonymous)", "(anonymous namespace)");
                 (name.clone(), die.name()?.to_owned(), wants(&name))

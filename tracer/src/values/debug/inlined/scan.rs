@@ -177,7 +177,7 @@ impl<'a> HostReader<'_, 'a> {
             let mut marks: Vec<u64> =
                 self.host.rows.iter().filter(|row| row.is_statement && is_there(row)).map(|row| row.address).collect();
             // In a function that a macro defines, every statement is at one place.
-            let is_own = |row: &&Row| kin.iter().any(|&at| holds_directly(&all[at].instance, row.address));
+            let is_own = |row: &&Row| kin.iter().any(|&at| all[at].instance.holds_directly(row.address));
             if marks.len() > kin.len() && self.host.rows.iter().filter(is_own).all(is_there) {
                 continue;
             }
@@ -212,10 +212,6 @@ fn copy_without_code(Found { origin, source, instance }: &Found, mark: u64) -> F
 fn is_split_part(Found { origin, instance, .. }: &Found) -> bool {
     let defined = origin.definition.as_ref().map(|it| it.line);
     instance.call_site.as_ref().is_none_or(|&(_, line)| Some(line) == defined)
-}
-
-fn holds_directly(instance: &Instance, address: u64) -> bool {
-    instance.holds(address) && !instance.nested.iter().flat_map(|it| &it.ranges).any(|it| it.contains(&address))
 }
 
 fn entry_address(die: &Die) -> Option<u64> {

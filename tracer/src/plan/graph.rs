@@ -1,7 +1,10 @@
 //! A host's control flow with every edge spelled out: those of each jump table, and none after a call that cannot return.
 
+use std::cell::OnceCell;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
+use tracer_common::site::Place;
 
 use crate::internal::isa::{Decoded, Decoder, Flow, Instruction};
 use crate::internal::plan::body::{Body, NodeId, Successor, Way};
@@ -32,6 +35,7 @@ pub struct Graph<'a> {
     /// The code that runs only while an exception is on its way to a handler.
     pub cleanup: Nodes,
     pub catches: Nodes,
+    frames: Vec<OnceCell<Option<Place>>>,
 }
 
 impl<'a> Graph<'a> {
@@ -40,7 +44,8 @@ impl<'a> Graph<'a> {
         by_address.sort_unstable();
         let (outgoing, incoming) = (vec![SmallVec::new(); by_address.len()], vec![SmallVec::new(); by_address.len()]);
         let (cleanup, catches) = Default::default();
-        let mut graph = Self { file, body, outgoing, incoming, by_address, cleanup, catches };
+        let frames = vec![OnceCell::new(); by_address.len()];
+        let mut graph = Self { file, body, outgoing, incoming, by_address, cleanup, catches, frames };
         let mut dead_ends = FxHashMap::default();
         for (from, node) in body.ids() {
             let callee = node.instruction.is_call().then(|| callee(file, &node.instruction));
@@ -134,6 +139,17 @@ impl<'a> Graph<'a> {
         let (_, pad) =
             self.body.call_sites.iter().find(|(range, _)| range.contains(&(self.instruction(call).end() - 1)))?;
         self.node_at(*pad)
+    }
+
+    /// Where control goes from an instruction, by an exception too.
+    pub fn next_or_pad(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
+        let pad = self.instruction(id).is_call().then(|| self.landing_pad(id)).flatten();
+        self.after(id).iter().map(|edge| edge.to).chain(pad)
+    }
+
+    /// [`Body::frame_at`], worked out once.
+    pub fn frame_at(&self, id: NodeId) -> Option<Place> {
+        *self.frames[id as usize].get_or_init(|| self.body.frame_at(self.file, id))
     }
 
     /// The node, and those that must follow it, up to and with the first anchor.
