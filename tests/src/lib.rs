@@ -6,6 +6,7 @@
 //! traced.report.function("work").assert_calls(100, 0);
 //! ```
 
+mod awaiting;
 mod browser;
 mod builder;
 mod call_sites;
@@ -24,6 +25,7 @@ mod seeds;
 mod survey;
 mod terminal;
 
+pub use awaiting::{ASYNC_FUNCTIONS, awaiting_program};
 pub use browser::Browser;
 pub use builder::Builder;
 pub use call_sites::ends_in_callers;

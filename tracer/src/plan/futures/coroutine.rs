@@ -4,19 +4,14 @@
 //! A call is known by its frame. It is over when the frame's first word, the pointer to the resume function, is
 //! cleared, or when the frame is freed. Any other way out of the ramp or the resume function is a suspension.
 
-use std::collections::BTreeMap;
-
 use tracer_common::awaits::state;
-use tracer_common::site::Register;
 
-use super::awaits::BareAwaits;
 use super::placement::{Event, NO_END, NO_START, Probes, Spot, spot};
 use super::pointers::{Flow, Holder, Pointers, follow};
-use super::source::Lines;
 use super::state_machine::Doubt;
+use super::suspension_points::{SuspensionPoints, frame_store};
 use super::{CopyPlan, Exit, Planner};
-use crate::internal::isa::{Decoded, Operand};
-use crate::internal::names::bare_name;
+use crate::internal::isa::Decoded;
 use crate::internal::plan::body::{NodeId, Successor};
 use crate::internal::plan::graph::{Graph, flood};
 use crate::internal::plan::hosts::Hosts;
@@ -28,65 +23,56 @@ const NO_RAMP: Doubt = "it is inlined wherever it starts; build it with -g, whic
 const RUNS_INLINE: Doubt = "it runs a part of its body there, before it is first suspended";
 const NO_COMPLETION: Doubt = "it neither marks its frame as done nor frees it with `operator delete`";
 
-/// The most indexes of suspension points that are told apart.
-const MOST_INDEXES: u8 = 128;
-
 impl Planner<'_, '_> {
     pub(super) fn add_coroutine(&mut self, ramps: &[u64], hosts: &mut Hosts) {
-        let function = self.row.function;
-        let resumed: Result<Vec<_>, _> =
-            function.polls.iter().map(|&address| self.add_resume(address, hosts)).collect();
-        let root = match resumed.map(|roots| roots.first().copied()) {
-            Ok(Some(root)) if !ramps.is_empty() || !function.instances.is_empty() => root,
+        let (function, file) = (self.row.function, self.row.file);
+        let mut points = SuspensionPoints::default();
+        let mut plan = |address: u64, plan: &mut dyn FnMut(&Graph) -> Result<CopyPlan, String>| {
+            let (host, _) = hosts.locate(address)?;
+            Ok::<_, String>((host, plan(&Graph::new(file, hosts.body(host)))?))
+        };
+        let resumes = function.polls.iter().map(|&address| plan(address, &mut |graph| resume(graph, &mut points)));
+        let mut others = match resumes.collect::<Result<Vec<_>, _>>() {
+            Ok(plans) if !plans.is_empty() && ramps.len() + function.instances.len() > 0 => plans,
             failure => return self.record(None, Err(failure.err().unwrap_or(NO_RAMP.to_owned()))),
         };
+        // Without such a probe, a call is cancelled when its frame's place is used again.
+        others.extend(function.drops.iter().filter_map(|&address| plan(address, &mut destroy).ok()));
         let whole = ramps.iter().map(|&address| (address, None));
-        for (host, instance) in whole.chain(function.instances.iter().map(|it| (it.host.address, Some(it)))) {
-            let verdict = self.with_graph(hosts, host, |_, graph| {
-                let origin = Some(Box::new(|_: &Spot, address| Origin::Line(address)) as Box<_>);
-                Ok(CopyPlan { root, origin, ..ramp(graph, instance)? })
-            });
+        let starts = whole.chain(function.instances.iter().map(|it| (it.host.address, Some(it))));
+        let starts: Vec<_> = starts
+            .map(|(host, instance)| (instance, plan(host, &mut |graph| ramp(graph, instance, &mut points))))
+            .collect();
+
+        let root = self.awaits.of_code(self.row.owner(), others[0].0, || points.awaits());
+        for (instance, planned) in starts {
+            let origin = Some(Box::new(|_: &Spot, address| Origin::Line(address)) as Box<_>);
+            let verdict =
+                planned.map(|(host, plan)| self.add_copy(hosts.body(host), CopyPlan { root, origin, ..plan }));
             self.record(instance, verdict);
         }
-        for &address in &function.drops {
-            let verdict = self.with_graph(hosts, address, |_, graph| {
-                let probes = vec![(Event::Dropped, first_spot(graph, &from_entry(graph), 0).ok_or(NO_START)?)];
-                Ok(CopyPlan { probes, ..CopyPlan::default() })
-            });
-            self.record(None, verdict.map_err(|why| format!("the function that destroys it: {why}")));
-        }
+        others.into_iter().for_each(|(host, plan)| self.add_copy(hosts.body(host), plan));
     }
+}
 
-    fn with_graph(
-        &mut self,
-        hosts: &mut Hosts,
-        address: u64,
-        plan: impl FnOnce(&mut Self, &Graph) -> Result<CopyPlan, String>,
-    ) -> Result<(), String> {
-        let (host, _) = hosts.locate(address)?;
-        let plan = plan(self, &Graph::new(self.row.file, hosts.body(host)))?;
-        self.add_copy(hosts.body(host), plan);
-        Ok(())
+fn resume(graph: &Graph, points: &mut SuspensionPoints) -> Result<CopyPlan, String> {
+    let flow = from_entry(graph);
+    let start = first_spot(graph, &flow, 0).ok_or(NO_START)?;
+    let mut plan = until_exits(graph, &flow, start.node, &first_word_stores(graph, &flow))?;
+    if plan.probes.is_empty() && plan.exits.iter().all(|exit| exit.state != state::RETURNED) {
+        return Err(NO_COMPLETION.to_owned());
     }
+    // gcc destroys a coroutine by resuming it, after the call has been cancelled.
+    let is_gcc = graph.file.function_at(graph.address(0)).is_some_and(|name| name.ends_with(".actor"));
+    plan.probes.push((Event::Resumes { is_expected: !is_gcc }, start));
+    points.read_dispatch(graph, &flow, is_gcc);
+    points.read_stores(graph, &flow);
+    Ok(plan)
+}
 
-    /// Returns the root of the coroutine's awaits.
-    fn add_resume(&mut self, address: u64, hosts: &mut Hosts) -> Result<u32, String> {
-        let mut root = 0;
-        self.with_graph(hosts, address, |planner, graph| {
-            let flow = from_entry(graph);
-            let start = first_spot(graph, &flow, 0).ok_or(NO_START)?;
-            // gcc destroys a coroutine by resuming it, after the call has been cancelled.
-            let is_gcc = graph.file.function_at(address).is_some_and(|name| name.ends_with(".actor"));
-            let mut plan = until_exits(graph, &flow, start.node, &first_word_stores(graph, &flow))?;
-            if plan.probes.is_empty() && plan.exits.iter().all(|exit| exit.state != state::RETURNED) {
-                return Err(NO_COMPLETION.to_owned());
-            }
-            plan.probes.push((Event::Resumes { is_expected: !is_gcc }, start));
-            root = planner.awaits.of_code(planner.row.owner(), address, || suspension_points(graph, &flow, is_gcc));
-            Ok(plan)
-        })?;
-        Ok(root)
-    }
+fn destroy(graph: &Graph) -> Result<CopyPlan, String> {
+    let start = first_spot(graph, &from_entry(graph), 0).ok_or(NO_START)?;
+    Ok(CopyPlan { probes: vec![(Event::Dropped, start)], ..CopyPlan::default() })
 }
 
 /// Follows the frame through a function that gets it as its argument.
@@ -106,14 +92,6 @@ fn first_spot(graph: &Graph, flow: &Flow, node: NodeId) -> Option<Spot> {
         }
     }
     run.iter().find(|spot| graph.instruction(spot.node).is_emulated()).or(run.first()).copied()
-}
-
-/// The offset in the frame and the size of what an instruction stores there.
-fn frame_store(graph: &Graph, flow: &Flow, id: NodeId) -> Option<(i64, u8)> {
-    graph.instruction(id).moves().into_iter().find_map(|moved| {
-        let Operand::Memory(base, at) = moved.to else { return None };
-        Some((at - flow.get(&id)?.distance(base.into(), Holder::FUTURE)?, moved.bytes))
-    })
 }
 
 fn first_word_stores(graph: &Graph, flow: &Flow) -> Vec<NodeId> {
@@ -152,7 +130,7 @@ fn until_exits(graph: &Graph, flow: &Flow, start: NodeId, clears: &[NodeId]) -> 
 }
 
 /// The frame is the result of the first call whose result then has its first word stored.
-fn ramp(graph: &Graph, instance: Option<&Instance>) -> Result<CopyPlan, String> {
+fn ramp(graph: &Graph, instance: Option<&Instance>, points: &mut SuspensionPoints) -> Result<CopyPlan, String> {
     let is_own = |id: NodeId| instance.is_none_or(|instance| instance.holds(graph.address(id)));
     let is_own_call = |id: NodeId| graph.instruction(id).is_call() && is_own(id) && !graph.cleanup.contains(&id);
     let mut calls: Vec<_> = graph.body.ids().map(|(id, _)| id).filter(|&id| is_own_call(id)).collect();
@@ -176,52 +154,6 @@ fn ramp(graph: &Graph, instance: Option<&Instance>) -> Result<CopyPlan, String> 
         }
     };
     plan.probes.push((Event::Begins(state::UNPOLLED), start));
+    points.read_stores(graph, &flow);
     Ok(plan)
-}
-
-/// The resume function first branches on the index of the suspension point. Each index is stored at its `co_await`.
-fn suspension_points(graph: &Graph, flow: &Flow, is_gcc: bool) -> BareAwaits {
-    let load = |id: NodeId| {
-        let (base, at) = graph.instruction(id).loaded(2)?;
-        Some(at - flow.get(&id)?.distance(base.into(), Holder::FUTURE)?)
-    };
-    // A debug build first jumps to its dispatch, or stores its argument.
-    let Some(offset) = graph.straight_on(0).find_map(load) else {
-        return BareAwaits { state_at: 0, first_state: 0, awaits: Vec::new() };
-    };
-    let lines = Lines::new(graph.file.binary);
-    let mut points = BTreeMap::new();
-    for (id, _) in graph.body.ids().filter(|&(id, _)| frame_store(graph, flow, id).is_some_and(|it| it.0 == offset)) {
-        let Some(index) = stored_index(graph, id) else { continue };
-        let position = lines.frames(graph.address(id)).pop().and_then(|(_, position)| position);
-        let names = graph.straight_on(id).flat_map(|id| {
-            let callee =
-                graph.file.name(graph.file.callee(graph.instruction(id))).filter(|_| graph.instruction(id).is_call());
-            lines.frames(graph.address(id)).into_iter().map(|(name, _)| name).chain(callee.map(|it| bare_name(&it)))
-        });
-        let on = names.into_iter().find_map(|name| name.strip_suffix("::await_suspend").map(str::to_owned));
-        points.entry(index).or_insert((position, on));
-    }
-    // gcc counts in twos, and gives 2 to the initial suspension.
-    let number = |index: u8| if is_gcc { u32::from(index / 2).saturating_sub(1) } else { u32::from(index) + 1 };
-    let describe = |index: u8| {
-        let (position, on) = points.remove(&index).unwrap_or_default();
-        (number(index), position, on)
-    };
-    let awaits = (0..=MOST_INDEXES).map(describe).collect();
-    BareAwaits { state_at: offset as i32, first_state: 0, awaits }
-}
-
-/// The constant that a store writes, which gcc first puts in a register.
-fn stored_index(graph: &Graph, store: NodeId) -> Option<u8> {
-    let through_register = || {
-        let Operand::Register(register) = graph.instruction(store).moves().first()?.from else { return None };
-        let previous = |&id: &NodeId| if let [only] = graph.before(id) { Some(only.from) } else { None };
-        let mut earlier = std::iter::successors(previous(&store), previous).take(graph.body.nodes.len());
-        let source = graph
-            .instruction(earlier.find(|&id| graph.instruction(id).written().contains(register))?)
-            .source_of(register)?;
-        (source.register == Register::ZERO).then_some(source.offset as u64)
-    };
-    graph.instruction(store).stored_constant().or_else(through_register).map(|word| word as u8)
 }

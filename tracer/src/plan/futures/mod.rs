@@ -8,6 +8,7 @@ mod pointers;
 mod rust;
 mod source;
 mod state_machine;
+mod suspension_points;
 
 use std::sync::Arc;
 

@@ -1,12 +1,13 @@
 //! Plans each copy of a Rust poll function, and of the glue that drops its future.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tracer_common::awaits::state;
+use tracer_common::site::Place;
 
 use super::awaits::BareAwaits;
 use super::placement::{self, Event, Spot};
-use super::pointers::{Holder, Pointers, follow};
+use super::pointers::{Address, Holder, Pointers, Sighting, follow};
 use super::source::Lines;
 use super::state_machine::{Copy, Doubt, Start};
 use super::{CopyPlan, Exit, Planner};
@@ -33,6 +34,7 @@ impl Planner<'_, '_> {
             whole.iter().for_each(|&address| by_host.entry(address).or_default().push((is_poll, None)));
             instances.iter().for_each(|it| by_host.entry(it.host.address).or_default().push((is_poll, Some(it))));
         }
+        let (mut state_offsets, mut empty_drops) = (BTreeSet::new(), Vec::new());
         for (host, parts) in by_host {
             let body = match hosts.locate(host) {
                 Ok((host, _)) => hosts.body(host),
@@ -45,16 +47,27 @@ impl Planner<'_, '_> {
             let pointers = &follow(graph, 0, Pointers::at_entry(graph), |_, _| false);
             for (is_poll, instance) in parts {
                 let copy = Copy { graph, pointers, instance };
-                let plan = if is_poll { self.poll_plan(&copy, host) } else { Ok(drop_plan(&copy)) };
+                if !is_poll && instance.is_none() && is_empty_glue(graph) {
+                    empty_drops.push(host);
+                }
+                let plan = if is_poll { self.poll_plan(&copy, host, &mut state_offsets) } else { Ok(drop_plan(&copy)) };
                 let verdict = plan.map(|plan| self.add_copy(body, plan)).map_err(str::to_owned);
                 if is_poll {
                     self.record(instance, verdict);
                 }
             }
         }
+        // Glue that has nothing to drop reads no state, so its offset comes from the polls.
+        let place = Place::new(self.row.file.arch.abi().c_arguments[0], 0);
+        let dropped = |&offset: &i32| (Event::Dropped, Spot { node: 0, way: None, address: Address { place, offset } });
+        for host in empty_drops {
+            let probes = state_offsets.iter().map(dropped).collect();
+            self.add_copy(hosts.body(host), CopyPlan { probes, ..CopyPlan::default() });
+        }
     }
 
-    fn poll_plan(&mut self, copy: &Copy, host: u64) -> Result<CopyPlan, Doubt> {
+    /// `state_offsets` gets the place of the state in the future, if that is known.
+    fn poll_plan(&mut self, copy: &Copy, host: u64, state_offsets: &mut BTreeSet<i32>) -> Result<CopyPlan, Doubt> {
         let starts = copy.starts();
         let by_stores = starts.as_ref().map_err(|doubt| *doubt).and_then(|starts| placement::polls(copy, starts));
         let mut plan = match by_stores {
@@ -63,6 +76,13 @@ impl Planner<'_, '_> {
             Err(doubt) => return Err(doubt),
         };
         let of = self.resolver.future_of(&copy.instance.map_or(Scope::Function { address: host }, Instance::scope));
+        let of_argument = |load: &Sighting| {
+            let base = (0..2).find_map(|at| copy.pointers[&load.node].distance(Holder::argument(at), load.base.into()));
+            Some(base.filter(|_| copy.instance.is_none())? + load.offset)
+        };
+        let offset = copy.dispatches()?.iter().find_map(of_argument);
+        let described = || Some(self.resolver.future_layout(of?)?.state_offset.cast_signed());
+        state_offsets.extend(offset.or_else(described).map(|offset| offset as i32));
         let (owner, address) = (self.row.owner(), copy.instance.map_or(host, Instance::address));
         plan.root = of.and_then(|of| self.awaits.of_type(owner, &self.resolver, of)).unwrap_or_else(|| {
             self.awaits.of_code(owner, address, || bare_awaits(copy, starts.as_deref().unwrap_or_default(), owner.name))
@@ -92,6 +112,16 @@ fn by_returns(copy: &Copy) -> Result<CopyPlan, Doubt> {
         plan.exits.push(Exit { node, way: None, frame: isa::entry_frame(graph.file.arch), state: state::IN_MEMORY });
     }
     Ok(plan)
+}
+
+/// Whether the function only returns, and drops no other type as well: the compiler merges functions that are alike.
+fn is_empty_glue(graph: &Graph) -> bool {
+    let mut symbols = 0;
+    let is_empty = graph.body.node(0).branch == Successor::Return && graph.body.can_probe(graph.file, 0);
+    is_empty && {
+        graph.file.binary.for_each_symbol(|address| address == graph.address(0), |_| symbols += 1);
+        symbols == 1
+    }
 }
 
 /// Drop glue begins with a dispatch of its own. One that is not found is no loss of truth: the call is then cancelled

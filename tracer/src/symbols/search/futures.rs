@@ -129,6 +129,9 @@ pub fn find(terms: &[Term], all_hits: &mut [Hits], files: &[&Arc<Binary>], scope
         };
         for hits in all_hits.iter_mut().filter(|hits| !functions.is_empty() && hits.symbols.len() <= FEW_SYMBOLS) {
             hits.symbols.retain(|(at, symbol)| *at != file || !is_start(symbol));
+            let is_part =
+                |address: &u64| functions.values().any(|it| it.polls.contains(address) || it.drops.contains(address));
+            hits.containing.retain(|(at, address)| *at != file || !is_part(address));
         }
         let row = |(name, function): (String, AsyncFunction)| AsyncMatch {
             binary: Arc::clone(binary),

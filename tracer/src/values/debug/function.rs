@@ -82,7 +82,10 @@ impl<'a> Function<'a> {
                 && !it.is(gimli::DW_AT_declaration)
         };
         let dies = blocks.iter().rev().flat_map(Die::children).filter(is_variable);
-        dies.filter_map(|die| Some(Variable { name: die.name()?.to_owned(), of: die.type_of(), die })).collect()
+        // A coroutine's own bookkeeping is not the program's.
+        let is_given = |name: &&str| !["_Coro_", "__coro_", "__promise"].iter().any(|it| name.starts_with(it));
+        dies.filter_map(|die| Some(Variable { name: die.name().filter(is_given)?.to_owned(), of: die.type_of(), die }))
+            .collect()
     }
 
     /// A static variable of the function, with its address and whether it is thread-local.
