@@ -71,10 +71,16 @@ impl Step {
 
     #[inline(always)]
     fn state(self, machine: &impl Machine, address: u64) -> Option<u8> {
-        match (self.0 >> 8) as u8 {
-            state::IN_MEMORY => read_state(address, |address| machine.read_user(address)),
-            known => Some(known),
+        if self.reads_state() {
+            read_state(address, |address| machine.read_user(address))
+        } else {
+            Some((self.0 >> 8) as u8)
         }
+    }
+
+    #[inline(always)]
+    const fn reads_state(self) -> bool {
+        (self.0 >> 8) as u8 == state::IN_MEMORY
     }
 
     #[inline(always)]
@@ -137,7 +143,8 @@ pub fn step_future(machine: &impl Machine, key: Key, address: u64, step: Step, f
     }
     let is_here = future.polled_at.get() != 0 && call.owner.get() == machine.pid_tgid() && call.frame.get() == frame;
     match (step.is(Verb::Poll), step.state(machine, address)) {
-        (true, Some(state::UNPOLLED)) if !is_here => Sequel::Open,
+        // A first poll can pass a dispatch, which reads the state, and then the probe for those that skip it.
+        (true, Some(state::UNPOLLED)) if !is_here || step.reads_state() => Sequel::Open,
         (true, Some(state::SUSPENDED..)) => {
             resume(machine, call, future, frame, now);
             Sequel::Nothing

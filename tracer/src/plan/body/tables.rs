@@ -1,6 +1,6 @@
 //! Reads the jump tables of indirect jumps.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::NodeId;
 use super::ownership::Ownership;
@@ -41,6 +41,7 @@ impl Walk<'_> {
         bases.dedup();
 
         let (mut others, mut read) = (Vec::new(), Vec::<Switch>::new());
+        let mut first_jumps = FxHashMap::default();
         for id in self.indirect_jumps.clone() {
             let jump = self.jump(id);
             if jump.slot().is_some() {
@@ -60,6 +61,11 @@ impl Walk<'_> {
                 self.body.cases.insert(id, targets.clone());
                 self.queue(tables, targets, id);
                 read.push(switch);
+            }
+            // Jumps that the compiler has copied share their table.
+            let first = *first_jumps.entry((switch.table, switch.cases)).or_insert(id);
+            if let Some(cases) = self.body.cases.get(&first).filter(|_| first != id).cloned() {
+                self.body.cases.insert(id, cases);
             }
             tables.switches.insert(id);
             // A computed goto can switch from one table to another.

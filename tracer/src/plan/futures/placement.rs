@@ -200,7 +200,8 @@ fn at_store(
     let earlier = || {
         let edges = graph.before(store).iter().copied().filter(|edge| start.inside.contains(&edge.from));
         let is_within = |id| start.inside.contains(&id) && id != start.node;
-        let spots = cheaply_along(graph, edges.filter(|_| store != start.node), &is_within, &find)?;
+        let spots =
+            cheaply_along(graph, edges.filter(|_| store != start.node && !graph.is_root(store)), &is_within, &find)?;
         known(Some(spots).filter(|spots| !loops(graph, start, spots))?)
     };
     let is_cheap_after = after.iter().find(|spot| is_cheap(graph, spot) && !graph.instruction(spot.node).is_call());

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use tracer_common::awaits::state;
 
 use super::pointers::{Flow, Holder, Pointers, Sighting, follow, work_back};
-use crate::internal::isa::{self, Decoded, Operand};
+use crate::internal::isa::{self, Decoded, Move, Operand};
 use crate::internal::plan::body::{NodeId, Successor};
 use crate::internal::plan::graph::{Edge, Graph, Nodes, flood};
 use crate::internal::symbols::is_resumed_panic;
@@ -21,6 +21,7 @@ pub type Doubt = &'static str;
 const NO_DISPATCH: Doubt = "its future lives in registers, or its code reads no state as rustc's does since 1.78";
 const UNKNOWN_JUMPS: Doubt = "its host has a jump whose targets are not all known";
 const NO_ADDRESS: Doubt = "the future's address can't be found where a first poll begins";
+const UNSEEN_STORE: Doubt = "a poll stores a byte that may be its state, through a pointer that can't be followed";
 const DISSOLVED: Doubt = "it makes no call, so a first poll may have no code of its own left";
 
 /// The most instructions between a dispatch's first branch and its panic for a future that has returned.
@@ -157,7 +158,11 @@ impl Copy<'_> {
             let (certain, possible) = self.first_polls(&starts, &loads);
             let mut found: Vec<_> = possible.union(&certain).copied().filter(|id| judged.insert(*id)).collect();
             if found.is_empty() {
-                return Ok(starts);
+                return if starts.iter().any(|start| self.may_store_unseen(start)) {
+                    Err(UNSEEN_STORE)
+                } else {
+                    Ok(starts)
+                };
             }
             found.sort_unstable();
             for node in found {
@@ -171,6 +176,22 @@ impl Copy<'_> {
                 }
             }
         }
+    }
+
+    /// A poll that stores no state is taken to be the last. That is safe only if each byte that it does store is known to
+    /// be another.
+    fn may_store_unseen(&self, start: &Start) -> bool {
+        let (graph, sp) = (self.graph, self.graph.file.arch.abi().sp);
+        let is_direct = |id| !self.has_line(id) || self.instance.is_none_or(|it| it.holds_directly(graph.address(id)));
+        let is_unknown = |id: NodeId, moved: &Move| {
+            let Operand::Memory(base, _) = moved.to else { return false };
+            moved.bytes == 1 && base != sp && start.flow[&id].distance(base.into(), Holder::FUTURE).is_none()
+        };
+        let previous = |id| graph.before(id).iter().map(|edge| edge.from);
+        let sources = || start.exits.iter().map(|edge| edge.from);
+        let is_within = |id| start.inside.contains(&id) && !start.stores.contains_key(&id) && id != start.node;
+        let mut leading = flood(sources(), previous, is_within).into_iter().chain(sources());
+        leading.any(|id| is_direct(id) && graph.instruction(id).moves().iter().any(|moved| is_unknown(id, moved)))
     }
 
     /// The store that the instruction makes over the future's state, if it makes one.
