@@ -22,6 +22,7 @@ mod process;
 mod report;
 mod sandbox;
 mod seeds;
+mod shop;
 mod survey;
 mod terminal;
 
@@ -40,5 +41,6 @@ pub use process::{Finished, Process, wait_until};
 pub use report::{Report, Row};
 pub use sandbox::{Sandbox, Traced, Tracer, cargo, funclat_binary, redis_prefix, system_library, use_funclat_binary};
 pub use seeds::for_seeds;
+pub use shop::Shop;
 pub use survey::{Survey, postgres_folder, rustc_driver};
 pub use terminal::Terminal;

@@ -47,6 +47,14 @@ fn the_programs_load_and_pair_spans() {
 }
 
 #[test]
+fn the_programs_load_and_time_async_calls() {
+    let sandbox = Sandbox::with("futures/shapes.rs");
+    let options = "--off-cpu --counters cs --under descend#1ns.. --by depth";
+    let traced = sandbox.trace(&format!("-x ./shapes {options} descend -- ./shapes calls"));
+    assert_eq!(traced.function("shapes::descend").assert_calls(30, 0).number("polls"), 90);
+}
+
+#[test]
 fn the_programs_load_and_read_text_and_the_kernels_fields() {
     let options = r#"--by 'sql(str(arg0))' --by worker --where 'str(arg0) ~ "ELECT"' --show ret --by title"#;
     let traced = Sandbox::with("values/raw.c").trace(&format!("-x ./raw {options} take -- ./raw words"));

@@ -1,6 +1,8 @@
 //! End-to-end tests of the real binary on the real kernel: one program, so that it is linked once. Most need root.
 
 mod arm64;
+mod async_calls;
+mod async_server;
 mod at_scale;
 mod bad_input;
 mod budget;
@@ -10,6 +12,7 @@ mod command;
 mod consumers;
 mod containers;
 mod copied_code;
+mod coroutines;
 mod counters;
 mod debug_files;
 mod debug_formats;

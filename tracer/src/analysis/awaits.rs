@@ -67,14 +67,15 @@ fn label(view: &View, stack: StackId) -> String {
 
 /// A stack of awaits as `main.rs:38 on reserve > main.rs:52 on tokio::sync::Mutex::lock`. It ends where the program's own
 /// code does: what a library awaits in its turn says little.
-pub(crate) fn await_chain(frames: &[&Frame]) -> String {
-    let is_own = |frame: &Frame| {
+pub(crate) fn await_chain<'a>(frames: &[&'a Frame]) -> String {
+    let crate_of = |frame: &'a Frame| frame.name.trim_start_matches('<').split("::").next();
+    let is_own = |frame: &'a Frame| {
         let is_dependency = |file: &str| DEPENDENCY_FOLDERS.iter().any(|folder| file.contains(folder));
-        is_own_code(frame, &bare_name(&frame.name)) && !frame.source_file.as_deref().is_some_and(is_dependency)
+        crate_of(frame) == crate_of(frames[0])
+            || is_own_code(frame, &bare_name(&frame.name)) && !frame.source_file.as_deref().is_some_and(is_dependency)
     };
-    let links =
-        frames.windows(2).enumerate().take_while(|&(depth, pair)| depth == 0 || is_own(pair[0]) || !is_own(frames[0]));
-    let link = |(_, pair): (usize, &[&Frame])| {
+    let links = frames.windows(2).take_while(|pair| is_own(pair[0]));
+    let link = |pair: &[&Frame]| {
         let at =
             pair[0].source_file.as_deref().zip(pair[0].line).map(|(file, line)| source_position(file, line.into()));
         match (pair[1].awaited(), at) {

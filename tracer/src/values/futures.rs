@@ -107,7 +107,8 @@ impl Resolver<'_> {
         };
         let by_scopes =
             || bare_name(&future.name).split("::").filter(|it| !it.starts_with('{')).collect::<Vec<_>>().join("::");
-        of_symbol().unwrap_or_else(by_scopes)
+        let is_block = bare_name(&future.name).rsplit("::").next().is_some_and(|own| own.starts_with("{async_block"));
+        of_symbol().unwrap_or_else(by_scopes) + if is_block { "::{async block}" } else { "" }
     }
 
     fn awaited(&self, of: &Type) -> String {

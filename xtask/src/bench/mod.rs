@@ -9,6 +9,7 @@ mod debug_info;
 mod expressions;
 mod fallback;
 mod figure;
+mod futures;
 mod peers;
 mod placement;
 mod profile;
@@ -34,6 +35,7 @@ const TOPICS: &[Topic] = &[
     // One topic a line, in the order of docs/performance.md.
     calls::TOPIC,
     expressions::TOPIC,
+    futures::TOPIC,
     rocksdb::TOPIC,
     startup::TOPIC,
     debug_info::TOPIC,

@@ -5,13 +5,14 @@
 //! cleared, or when the frame is freed. Any other way out of the ramp or the resume function is a suspension.
 
 use tracer_common::awaits::state;
+use tracer_common::site::Register;
 
 use super::placement::{Event, NO_END, NO_START, Probes, Spot, spot};
 use super::pointers::{Flow, Holder, Pointers, follow};
 use super::state_machine::Doubt;
 use super::suspension_points::{SuspensionPoints, frame_store};
 use super::{CopyPlan, Exit, Planner};
-use crate::internal::isa::Decoded;
+use crate::internal::isa::{Decoded, Move, Operand};
 use crate::internal::plan::body::{NodeId, Successor};
 use crate::internal::plan::graph::{Graph, flood};
 use crate::internal::plan::hosts::Hosts;
@@ -20,12 +21,16 @@ use crate::internal::values::Instance;
 
 const NO_FRAME: Doubt = "no call that allocates its frame was found";
 const NO_RAMP: Doubt = "it is inlined wherever it starts; build it with -g, which says where";
+const INLINED_RESUME: Doubt = "the function that resumes it is inlined, so not all of its polls can be seen";
 const RUNS_INLINE: Doubt = "it runs a part of its body there, before it is first suspended";
 const NO_COMPLETION: Doubt = "it neither marks its frame as done nor frees it with `operator delete`";
 
 impl Planner<'_, '_> {
     pub(super) fn add_coroutine(&mut self, ramps: &[u64], hosts: &mut Hosts) {
         let (function, file) = (self.row.function, self.row.file);
+        if function.has_inlined_resume {
+            return self.record(None, Err(INLINED_RESUME.to_owned()));
+        }
         let mut points = SuspensionPoints::default();
         let mut plan = |address: u64, plan: &mut dyn FnMut(&Graph) -> Result<CopyPlan, String>| {
             let (host, _) = hosts.locate(address)?;
@@ -41,7 +46,9 @@ impl Planner<'_, '_> {
         let whole = ramps.iter().map(|&address| (address, None));
         let starts = whole.chain(function.instances.iter().map(|it| (it.host.address, Some(it))));
         let starts: Vec<_> = starts
-            .map(|(host, instance)| (instance, plan(host, &mut |graph| ramp(graph, instance, &mut points))))
+            .map(|(host, instance)| {
+                (instance, plan(host, &mut |graph| ramp(graph, instance, &function.polls, &mut points)))
+            })
             .collect();
 
         let root = self.awaits.of_code(self.row.owner(), others[0].0, || points.awaits());
@@ -130,7 +137,12 @@ fn until_exits(graph: &Graph, flow: &Flow, start: NodeId, clears: &[NodeId]) -> 
 }
 
 /// The frame is the result of the first call whose result then has its first word stored.
-fn ramp(graph: &Graph, instance: Option<&Instance>, points: &mut SuspensionPoints) -> Result<CopyPlan, String> {
+fn ramp(
+    graph: &Graph,
+    instance: Option<&Instance>,
+    resumes: &[u64],
+    points: &mut SuspensionPoints,
+) -> Result<CopyPlan, String> {
     let is_own = |id: NodeId| instance.is_none_or(|instance| instance.holds(graph.address(id)));
     let is_own_call = |id: NodeId| graph.instruction(id).is_call() && is_own(id) && !graph.cleanup.contains(&id);
     let mut calls: Vec<_> = graph.body.ids().map(|(id, _)| id).filter(|&id| is_own_call(id)).collect();
@@ -142,10 +154,13 @@ fn ramp(graph: &Graph, instance: Option<&Instance>, points: &mut SuspensionPoint
         let stores = first_word_stores(graph, &flow);
         (!stores.is_empty()).then_some((next, flow, stores))
     };
-    let (next, flow, stores) = calls.iter().find_map(allocation).ok_or(NO_FRAME)?;
+    let allocated = calls.iter().find_map(allocation);
+    let other_calls = calls.len() - usize::from(allocated.is_some());
+    let elided = || instance.and_then(|_| elided_frame(graph, &is_own, resumes));
+    let (next, flow, stores) = allocated.or_else(elided).ok_or(NO_FRAME)?;
     let start = first_spot(graph, &flow, next).ok_or(NO_START)?;
     let mut plan = match instance {
-        Some(_) if calls.len() > 1 => return Err(RUNS_INLINE.to_owned()),
+        Some(_) if other_calls > 0 => return Err(RUNS_INLINE.to_owned()),
         Some(_) => CopyPlan { probes: vec![(Event::Stores(state::SUSPENDED), start)], ..CopyPlan::default() },
         None => {
             let later = flood(stores.iter().copied(), |id| graph.next_or_pad(id), |_| true);
@@ -156,4 +171,34 @@ fn ramp(graph: &Graph, instance: Option<&Instance>, points: &mut SuspensionPoint
     plan.probes.push((Event::Begins(state::UNPOLLED), start));
     points.read_stores(graph, &flow);
     Ok(plan)
+}
+
+/// clang can put the frame of an inlined coroutine in its caller's. The frame is then where the resume function's address
+/// is stored.
+fn elided_frame(
+    graph: &Graph,
+    is_own: &dyn Fn(NodeId) -> bool,
+    resumes: &[u64],
+) -> Option<(NodeId, Flow, Vec<NodeId>)> {
+    let takes_resume = |&id: &NodeId| graph.instruction(id).reference().is_some_and(|it| resumes.contains(&it.address));
+    let store = |load: NodeId| {
+        let register = (0..32).map(Register).find(|&it| graph.instruction(load).written().contains(it))?;
+        let mut intact =
+            graph.straight_on(load).skip(1).take_while(|&id| !graph.instruction(id).written().contains(register));
+        intact.find_map(|id| match graph.instruction(id).moves()[..] {
+            [Move { to: Operand::Memory(base, at), from, .. }] if from == Operand::Register(register) && is_own(id) => {
+                Some((id, base, at))
+            }
+            _ => None,
+        })
+    };
+    // With several such stores, the optimizer has copied the instance.
+    let [(store, base, at)] =
+        graph.body.ids().map(|(id, _)| id).filter(takes_resume).filter_map(store).collect::<Vec<_>>()[..]
+    else {
+        return None;
+    };
+    let mut known = Pointers::default();
+    known.assign(Holder::FUTURE, base.into(), at);
+    Some((store, follow(graph, store, known, |id, _| graph.is_anchor(id)), vec![store]))
 }

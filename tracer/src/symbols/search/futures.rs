@@ -14,6 +14,7 @@ use crate::internal::binary::Binary;
 use crate::internal::isa::{Decoded, Decoder, Flow, Instruction};
 use crate::internal::names::{
     CoroutinePart, Symbol, async_function_of, bare_name, coroutine_part, demangle, dropped_type, is_rust_symbol,
+    without_suffix,
 };
 use crate::internal::values::{InlinedFunction, InlinedSearch, Instance, Resolver, Scope};
 
@@ -39,6 +40,8 @@ pub(crate) struct AsyncFunction {
     /// Rust's inlined polls, or C++'s inlined ramps.
     pub instances: Vec<Instance>,
     pub inlined_drops: Vec<Instance>,
+    /// clang has inlined a resume function somewhere.
+    pub has_inlined_resume: bool,
     /// For C++: its ramps, which allocate the frame and run up to the first suspension.
     pub ramps: Option<Vec<u64>>,
 }
@@ -124,7 +127,7 @@ pub fn find(terms: &[Term], all_hits: &mut [Hits], files: &[&Arc<Binary>], scope
         };
         let functions = search.run();
         let is_start = |symbol: &Symbol| {
-            let start = coroutine_part(symbol.name).map_or(symbol.name, |(ramp, _)| ramp);
+            let start = coroutine_part(symbol.name).map_or(without_suffix(symbol.name), |(ramp, _)| ramp);
             functions.contains_key(&demangle(start))
         };
         for hits in all_hits.iter_mut().filter(|hits| !functions.is_empty() && hits.symbols.len() <= FEW_SYMBOLS) {
@@ -242,6 +245,8 @@ impl FileSearch<'_> {
                 let function = functions.entry(name.to_owned()).or_default();
                 function.instances.extend(found.instances);
                 function.symbol = found.symbol;
+            } else if let Some(ramp) = found.symbol.strip_suffix(".resume") {
+                functions.get_mut(&demangle(ramp)).into_iter().for_each(|it| it.has_inlined_resume = true);
             } else if let Some(coroutine) = functions.get_mut(&found.name).filter(|it| it.ramps.is_some()) {
                 coroutine.instances.extend(found.instances);
             } else {
@@ -285,8 +290,8 @@ pub fn build_advice(files: &[Arc<Binary>]) -> Option<String> {
     let lacks_names = |binary: &&Arc<Binary>| {
         let mut has_async_rust = false;
         binary.for_each_symbol(|_| true, |symbol| has_async_rust |= symbol.name.contains(RESUMED_PANIC));
-        // Line tables name an inlined poll function only `{async_fn#0}`, and have no symbol for it.
-        has_async_rust && !binary.may_describe("{async_fn_env#")
+        // Line tables name an inlined poll function only `{async_fn#0}`. Full debug info has this field in every future.
+        has_async_rust && !binary.may_describe("__awaitee")
     };
     let file = files.iter().find(lacks_names)?.name();
     Some(format!(
