@@ -40,6 +40,8 @@ pub struct Await {
 
 impl Await {
     pub const NOT_BOXED: i32 = i32::MIN;
+    /// In place of a first state: the pointer is to a `dyn Future`, and its vtable follows it.
+    pub const DYNAMIC: u16 = u16::MAX;
 
     /// The node for the awaits of `root` that are not known, or that found no room in their call's record.
     #[inline(always)]
@@ -47,19 +49,47 @@ impl Await {
         root + 1
     }
 
-    /// Given the address of the outer state, returns that of the inner one and the await that it stands for. `read`
-    /// reads a word of the target.
+    /// Takes one step down from this node. Given the address of the outer state, it returns that of the
+    /// inner one and the await that it stands for. `read` reads a word of the target. `resolve` gives the node that
+    /// stands in for this one if it awaits a `dyn Future` with the poll function at that address.
     #[inline(always)]
-    pub fn descend(&self, outer: u64, read: impl Fn(u64) -> Option<u64>) -> Option<(u64, AwaitId)> {
-        if self.children == 0 {
+    pub fn descend<'a>(
+        &'a self,
+        outer: u64,
+        read: impl Fn(u64) -> Option<u64>,
+        resolve: impl FnOnce(u64) -> Option<&'a Self>,
+    ) -> Option<(u64, AwaitId)> {
+        /// A vtable starts with the drop glue, the size and the alignment.
+        const POLL_IN_VTABLE: u64 = 24;
+        let pointer = outer.wrapping_add_signed(self.pointer_at.into());
+        let node = match self.first_state {
+            Self::DYNAMIC => resolve(read(read(pointer.wrapping_add(8))?.wrapping_add(POLL_IN_VTABLE))?)?,
+            _ => self,
+        };
+        if node.children == 0 {
             return None;
         }
-        let is_boxed = self.pointer_at != Self::NOT_BOXED;
-        let base = if is_boxed { read(outer.wrapping_add_signed(self.pointer_at.into()))? } else { outer };
-        let address = base.wrapping_add_signed(self.state_at.into());
-        let index = u16::from(read_state(address, read)?).wrapping_sub(self.first_state);
-        (index < self.children).then(|| (address, self.first_child + u32::from(index)))
+        let base = if self.pointer_at == Self::NOT_BOXED { outer } else { read(pointer)? };
+        let address = base.wrapping_add_signed(node.state_at.into());
+        let index = u16::from(read_state(address, read)?).wrapping_sub(node.first_state);
+        (index < node.children).then(|| (address, node.first_child + u32::from(index)))
     }
+}
+
+/// A type that an await of a `dyn Future` was seen to wait for. The kernel adds it to a map as [`Self::UNRESOLVED`], and
+/// user space then looks it up in the debug info.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[repr(C)]
+pub struct DynamicAwait {
+    pub poll_function: u64,
+    pub pid: u32,
+    pub at: AwaitId,
+}
+
+impl DynamicAwait {
+    pub const UNRESOLVED: AwaitId = AwaitId::MAX;
+    /// The size of that map.
+    pub const MOST: u32 = 4096;
 }
 
 /// Reads the aligned word around the byte, since a word that starts at it could reach into an unmapped page.

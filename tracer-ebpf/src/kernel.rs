@@ -10,7 +10,7 @@ use aya_ebpf::helpers::generated as helpers;
 use aya_ebpf::maps::HashMap;
 use tracer_common::Shared;
 use tracer_common::actions::{Action, Nesting};
-use tracer_common::awaits::{Await, AwaitId};
+use tracer_common::awaits::{Await, AwaitId, DynamicAwait};
 use tracer_common::pairing::options::values::{self as call_values, Admission};
 use tracer_common::pairing::options::{Attachments, Callee, Parent, SideTable, SideTables, Values, Waits};
 use tracer_common::pairing::{self, Ending, Future, Machine, Sequel, Span, Step};
@@ -312,6 +312,17 @@ impl<const IS_PLAIN: bool> Machine for Kernel<IS_PLAIN> {
     #[inline(always)]
     fn await_node(&self, id: AwaitId) -> Option<&Await> {
         maps::AWAITS.get(id)
+    }
+
+    #[inline(always)]
+    fn dynamic_await(&self, seen: DynamicAwait) -> AwaitId {
+        // SAFETY: the map is preallocated, and no entry is ever deleted.
+        if let Some(&known) = unsafe { maps::DYNAMIC_AWAITS.get(seen) } {
+            return known;
+        }
+        // With a full map, the await is not followed.
+        let _ = maps::DYNAMIC_AWAITS.insert(seen, DynamicAwait::UNRESOLVED, BPF_NOEXIST.into());
+        DynamicAwait::UNRESOLVED
     }
 
     #[inline(always)]

@@ -6,7 +6,7 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, CgroupArray, HashMap, LruHashMap, PerCpuArray, PerfEventArray, RingBuf};
 use tracer_common::Shared;
 use tracer_common::actions::Action;
-use tracer_common::awaits::Await;
+use tracer_common::awaits::{Await, AwaitId, DynamicAwait};
 use tracer_common::events::{self, StackTop};
 use tracer_common::heap::{Allocator, Block};
 use tracer_common::pairing::{Future, Span};
@@ -53,6 +53,8 @@ pub static SITES: Array<Site> = Array::with_max_entries(1, MAPPED);
 pub static ACTIONS: Array<Action> = Array::with_max_entries(1, MAPPED);
 #[map]
 pub static AWAITS: Array<Await> = Array::with_max_entries(1, MAPPED);
+#[map]
+pub static DYNAMIC_AWAITS: HashMap<DynamicAwait, AwaitId> = HashMap::with_max_entries(1, 0);
 
 #[map]
 pub static CALL_TAGS: Array<Set> = Array::with_max_entries(1, MAPPED);

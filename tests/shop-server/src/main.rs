@@ -61,6 +61,8 @@ async fn count_stock(shop: Arc<Shop>, held: tokio::sync::oneshot::Sender<()>) {
 #[inline(never)]
 fn write_receipt() {
     std::thread::sleep(Duration::from_millis(30)); // Planted: a blocking call.
+    // Without this, the sleep would be a tail call, and take this function out of its stack.
+    std::hint::black_box(());
 }
 
 /// Gives up on every other quote.

@@ -31,7 +31,11 @@ fn a_handler_has_its_clients_count_its_own_latency_and_its_planted_causes() {
     assert!(slept.text("on").ends_with("::Sleep") && slept.number("sum_ns") >= 10 * 29 * MS, "{}", slept.brief());
     let locked = await_at(&await_at(order, &position(SOURCE, "=> reserve(")), &lock);
     assert!(locked.text("on").ends_with("lock") && locked.number("count") >= 9, "{}", locked.brief());
+    let charged =
+        await_at(&await_at(order, &position(SOURCE, "payments.charge(")), &position(SOURCE, "from_millis(2)"));
+    assert!(charged.text("on").ends_with("::Sleep"));
     assert!(order.number("long_polls") >= 10 && order.number("longest_poll_ns") >= 30 * MS);
-    assert!(shop.sandbox.folded("slow.folded").through(&["shop_server::write_receipt"]).total_ns() >= 10 * 25 * MS);
+    let blocked_ns = shop.sandbox.folded("slow.folded").through(&["shop_server::write_receipt"]).total_ns();
+    assert!(blocked_ns >= 10 * 25 * MS, "{blocked_ns} ns in {}", traced.output);
     traced.output.assert_says(&[&sleep, &lock, &blocking, "held their thread"]);
 }

@@ -8,7 +8,7 @@ use super::close::Ending;
 use super::options::{counters, off_cpu, values};
 use super::{Machine, nesting, spans, task_key, thread_of};
 use crate::actions::Verb;
-use crate::awaits::{Await, AwaitId, DEEPEST_AWAIT, read_state, state};
+use crate::awaits::{Await, AwaitId, DEEPEST_AWAIT, DynamicAwait, read_state, state};
 use crate::records::{Call, Thread};
 use crate::site::Site;
 use crate::table::{Key, Table};
@@ -138,7 +138,7 @@ pub fn step_future(machine: &impl Machine, key: Key, address: u64, step: Step, f
         return Sequel::Nothing;
     }
     if step.is(Verb::Cancel) {
-        locate(machine, future);
+        locate(machine, call, future);
         return Sequel::Unwind;
     }
     let is_here = future.polled_at.get() != 0 && call.owner.get() == machine.pid_tgid() && call.frame.get() == frame;
@@ -195,7 +195,7 @@ fn resume(machine: &impl Machine, call: &Call, future: &Future, frame: u64, now:
     let mut suspended_ns = 0;
     if future.polled_at.get() == 0 {
         suspended_ns = now.saturating_sub(future.suspended_at.get());
-        locate(machine, future);
+        locate(machine, call, future);
         add_suspension(machine, future, suspended_ns);
         future.polls.set(future.polls.get().saturating_add(1));
     } else {
@@ -276,12 +276,20 @@ fn count_poll(future: &Future, now: u64) {
 
 /// Reads from the future's memory at which await it is suspended.
 #[inline(always)]
-fn locate(machine: &impl Machine, future: &Future) {
+fn locate(machine: &impl Machine, call: &Call, future: &Future) {
     future.cursor.set(future.address.get());
     future.at.set(future.root.get());
     machine.repeat(DEEPEST_AWAIT, move || {
         let Some(node) = machine.await_node(future.at.get()) else { return false };
-        let Some((address, at)) = node.descend(future.cursor.get(), |address| machine.read_user(address)) else {
+        let resolve = |poll_function| {
+            machine.await_node(machine.dynamic_await(DynamicAwait {
+                poll_function,
+                pid: call.pid.get(),
+                at: future.at.get(),
+            }))
+        };
+        let Some((address, at)) = node.descend(future.cursor.get(), |address| machine.read_user(address), resolve)
+        else {
             return false;
         };
         future.cursor.set(address);

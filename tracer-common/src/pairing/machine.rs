@@ -6,7 +6,7 @@ use super::options::SideTables;
 use super::options::values::Admission;
 use crate::Shared;
 use crate::actions::{Action, Nesting};
-use crate::awaits::{Await, AwaitId};
+use crate::awaits::{Await, AwaitId, DynamicAwait};
 use crate::readings::{Meter, ReadingCell};
 use crate::records::{Call, Label, Thread};
 use crate::settings::{Control, Extras, Features, Settings};
@@ -68,6 +68,8 @@ pub trait Machine: SideTables + Sized {
     /// Runs [`super::count_future`].
     fn count_future(&self, call: &Call);
     fn await_node(&self, id: AwaitId) -> Option<&Await>;
+    /// Also asks user space to resolve it, if it is new.
+    fn dynamic_await(&self, seen: DynamicAwait) -> AwaitId;
 
     /// Keeps a value until it is forgotten, or until many newer ones have pushed it out.
     fn remember(&self, memo: Key, value: u64);

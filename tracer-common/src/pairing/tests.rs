@@ -8,7 +8,7 @@ use super::options::{Attachments, Callee, Parent, SideTable, SideTables, Values,
 use super::*;
 use crate::Shared;
 use crate::actions::{Action, CallKey, Nesting};
-use crate::awaits::{Await, AwaitId};
+use crate::awaits::{Await, AwaitId, DynamicAwait};
 use crate::readings::{Meter, Reading, ReadingCell};
 use crate::records::Label;
 use crate::settings::{Control, Features, Settings, Under};
@@ -120,6 +120,9 @@ impl Machine for Host {
     }
     fn await_node(&self, _: AwaitId) -> Option<&Await> {
         None
+    }
+    fn dynamic_await(&self, _: DynamicAwait) -> AwaitId {
+        DynamicAwait::UNRESOLVED
     }
     fn saved_registers(&self) -> u64 {
         0

@@ -1,7 +1,7 @@
 //! How the kernel side is set up for one trace.
 
 use anyhow::Result;
-use tracer_common::awaits::MOST_AWAITS;
+use tracer_common::awaits::{DynamicAwait, MOST_AWAITS};
 use tracer_common::events::PROBE_BUFFERS_TRIED;
 use tracer_common::heap::MOST_BLOCKS;
 use tracer_common::settings::{Features, Settings};
@@ -99,6 +99,7 @@ impl Config {
             ("CALL_CALLEES", side_table(settings.callees)),
             ("CALL_FUTURES", side_table(features.futures)),
             ("AWAITS", if features.futures { MOST_AWAITS } else { 1 }),
+            ("DYNAMIC_AWAITS", if features.futures { DynamicAwait::MOST } else { 1 }),
             ("CALL_VALUES", side_table(features.values)),
             ("FILTERED", if features.values { cpus * 2 * settings.functions } else { 1 }),
             ("CALL_PARENTS", side_table(settings.under != Default::default())),

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use tracer_common::Shared;
-use tracer_common::awaits::{Await, AwaitId};
+use tracer_common::awaits::{Await, AwaitId, DynamicAwait};
 use tracer_common::pairing::Future;
 use tracer_common::records::Call;
 use tracer_common::site::Site;
@@ -10,12 +10,13 @@ use tracer_common::totals::{Cell, CellKey};
 
 use super::Capture;
 use super::loader::Loader;
-use super::maps::Mapped;
+use super::maps::{Keyed, Mapped};
 use super::points::NO_ROOM;
 
 pub(super) struct FutureMaps {
     awaits: Mapped<Shared<Await>>,
     futures: Mapped<Future>,
+    dynamic: Keyed<DynamicAwait, AwaitId>,
     /// How many awaits the kernel has. A node is complete by the time that a plan is attached.
     written: usize,
 }
@@ -56,7 +57,9 @@ impl FutureMaps {
         // SAFETY: both are plain integers. The programs do not write the first, and the second's are `Shared`.
         let (awaits, futures) =
             unsafe { (Mapped::new(&loader.map("AWAITS")?)?, Mapped::new(&loader.map("CALL_FUTURES")?)?) };
-        Ok(Self { awaits, futures, written: 0 })
+        // SAFETY: keys and values are plain integers.
+        let dynamic = unsafe { Keyed::new(loader.map("DYNAMIC_AWAITS")?)? };
+        Ok(Self { awaits, futures, dynamic, written: 0 })
     }
 }
 
@@ -68,6 +71,22 @@ impl Capture {
         maps.awaits.iter().zip(nodes).skip(maps.written).for_each(|(entry, node)| entry.set(*node));
         maps.written = nodes.len();
         Ok(())
+    }
+
+    /// The types that the kernel has seen behind a `dyn Future`, and has no node for yet.
+    pub(crate) fn unresolved_awaits(&self) -> Result<Vec<DynamicAwait>> {
+        let mut found = Vec::new();
+        let note = |&seen: &DynamicAwait, &id: &AwaitId| {
+            found.extend((id == DynamicAwait::UNRESOLVED).then_some(seen));
+            false
+        };
+        self.futures.as_ref().map(|maps| maps.dynamic.drain(note)).transpose()?;
+        Ok(found)
+    }
+
+    /// The node must have been written.
+    pub(crate) fn resolve_await(&self, seen: DynamicAwait, id: AwaitId) -> Result<()> {
+        Ok(self.futures.iter().try_for_each(|maps| maps.dynamic.set(seen, id))?)
     }
 
     /// Those of the epoch that ended last.

@@ -3,15 +3,17 @@
 //! Suspended time is exact, but it goes into samples as well, with the awaits as their stacks. So every view of stacks
 //! shows it beside the time in polls.
 
+use anyhow::Result;
 use rustc_hash::FxHashMap;
 use tracer_common::awaits::AwaitId;
 use tracer_common::records::Call;
 
 use super::function_table::FunctionTable;
+use crate::internal::binary::while_intact;
 use crate::internal::capture::{AwaitCell, Capture, memory};
 use crate::internal::plan::AwaitTable;
 use crate::internal::recording::{AwaitTime, DetailedUpdate, Frame, GroupKey};
-use crate::internal::stacks::{Sampler, Suspensions};
+use crate::internal::stacks::{Location, Sampler, Suspensions, Unwinder};
 
 /// Adds one epoch's cells to the update's figures, and has their samples made. `group` names a key of the kernel's.
 pub fn add_cells(
@@ -54,7 +56,22 @@ pub fn add_cells(
 /// The stack of awaits of an open call, if it is async and suspended.
 pub fn stack_of(call: &Call, table: &AwaitTable, capture: &Capture) -> Option<Vec<Frame>> {
     let (root, address) = capture.suspended_future(call)?;
-    let at = table.locate(root, address, |address| memory::read_word(call.pid.get(), address).ok());
+    let at = table.locate(root, call.pid.get(), address, |address| memory::read_word(call.pid.get(), address).ok());
     // A poll that has begun meanwhile may have changed what was read.
     (capture.suspended_future(call) == Some((root, address))).then(|| table.stack(at))
+}
+
+/// Lets the kernel follow the awaits of `dyn Future`s into the types that it has newly seen there.
+pub fn resolve_dynamic(table: &mut AwaitTable, capture: &mut Capture, unwinder: &mut Unwinder) -> Result<()> {
+    for seen in capture.unresolved_awaits()? {
+        let id = match unwinder.locate(seen.pid, seen.poll_function) {
+            Location::Code(binary, address) => {
+                while_intact(&[&binary], || table.of_dynamic(seen, Some((&binary, address)))).ok().flatten()
+            }
+            Location::File(_) | Location::Unknown => table.of_dynamic(seen, None),
+        };
+        capture.write_awaits(&table.nodes)?;
+        id.map(|id| capture.resolve_await(seen, id)).transpose()?;
+    }
+    Ok(())
 }

@@ -224,6 +224,10 @@ impl Collector {
         Ok(())
     }
 
+    pub fn resolve_dynamic_awaits(&mut self, capture: &mut Capture, names: &mut Names) -> Result<()> {
+        awaits::resolve_dynamic(&mut names.awaits, capture, &mut self.sampler.unwinder)
+    }
+
     /// Whether stacks of the last update are still being named.
     pub fn is_naming(&self) -> bool {
         self.sampler.is_behind()

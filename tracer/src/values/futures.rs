@@ -1,6 +1,6 @@
 //! The types that rustc describes its futures by: an enum with a variant for each state.
 
-use super::debug::{DieId, Position};
+use super::debug::{DieId, Member, Position};
 use super::object::Object;
 use super::place::Place;
 use super::types::{Kind, Record, Type};
@@ -25,6 +25,8 @@ pub struct AwaitPoint {
     /// The type or the async function that is awaited.
     pub on: Option<String>,
     pub inner: Option<InnerFuture>,
+    /// Where the future has the pointer and the vtable of a boxed `dyn Future`, if that is what it awaits.
+    pub dynamic: Option<u64>,
 }
 
 /// The future of another async function, inside the one that awaits it.
@@ -43,6 +45,16 @@ fn as_future(of: &Type) -> Option<&Record> {
     (own.starts_with("{async_") && own.contains("_env#")).then_some(record)
 }
 
+fn is_boxed_dyn(of: &Type) -> bool {
+    let Kind::Record(record) = &of.kind else { return false };
+    let boxed = record.name.strip_prefix("core::pin::Pin<alloc::boxed::Box<");
+    boxed.is_some_and(|name| name.trim_start_matches('(').starts_with("dyn core::future::future::Future<"))
+}
+
+fn offset_of(field: &Member) -> Option<u64> {
+    if let Position::Bytes(offset) = field.position { Some(offset) } else { None }
+}
+
 impl Resolver<'_> {
     /// Whether a poll function is an `async fn`'s and not an `async` block's. `None` if the debug info does not say.
     pub fn is_async_fn(&self, poll: &Scope) -> Option<bool> {
@@ -58,7 +70,7 @@ impl Resolver<'_> {
     /// The type of the future that a poll function polls. rustc puts the two in one namespace, under like names.
     pub fn future_of(&self, poll: &Scope) -> Option<DieId> {
         let die = self.function(poll)?.die;
-        let name = die.name()?.replacen('#', "_env#", 1);
+        let name = die.name().filter(|name| name.starts_with("{async_"))?.replacen('#', "_env#", 1);
         let beside = die.siblings().into_iter().find(|it| it.name() == Some(&name)).map(|it| it.id());
         beside.or_else(|| {
             let pinned = self.function(poll)?.parameters.into_iter().next()?.of;
@@ -71,17 +83,16 @@ impl Resolver<'_> {
         let variants = self.debug()?.members(&record).ok()?;
         let Position::Variant { tag, tag_bytes: 1, .. } = variants.first()?.position else { return None };
         let positions = die.variant_positions();
-        let point = |(state, variant): (usize, &super::debug::Member)| {
+        let point = |(state, variant): (usize, &Member)| {
             let fields = self.members(&variant.of).unwrap_or_default();
             let awaited = fields.iter().find(|field| field.name.as_deref() == Some("__awaitee"));
-            let inner = awaited.and_then(|field| {
-                let Position::Bytes(offset) = field.position else { return None };
-                Some(self.inner_future(&field.of, MOST_WRAPPERS)?.within(offset))
-            });
+            let inner =
+                awaited.and_then(|field| Some(self.inner_future(&field.of, MOST_WRAPPERS)?.within(offset_of(field)?)));
             AwaitPoint {
                 position: positions.get(state).cloned().flatten(),
                 on: awaited.map(|it| self.awaited(&it.of)),
                 inner,
+                dynamic: awaited.filter(|it| is_boxed_dyn(&it.of)).and_then(offset_of),
             }
         };
         let first = tracer_common::awaits::state::SUSPENDED.into();
@@ -115,12 +126,10 @@ impl Resolver<'_> {
         let pinned = Some(of).filter(|_| of.name.starts_with("Pin<") || of.name.starts_with("core::pin::Pin<"));
         let pointer = pinned.and_then(|of| Some(self.members(of).ok()?.first()?.of.clone()));
         match (&of.kind, as_future(of), pointer) {
+            _ if is_boxed_dyn(of) => "dyn Future".to_owned(),
             (_, Some(future), _) => self.async_function(future),
             (_, _, Some(pointer)) => self.awaited(&pointer),
             (Kind::Pointer(target) | Kind::Reference(target), ..) => self.awaited(target),
-            (Kind::Record(record), ..) if record.name.contains("Box<dyn ") || record.name.contains("Box<(dyn ") => {
-                "dyn Future".to_owned()
-            }
             (Kind::Record(record), ..) => bare_name(&record.name),
             _ => bare_name(&of.name),
         }
@@ -136,8 +145,8 @@ impl Resolver<'_> {
         if !record.name.contains("_env#") {
             return None;
         }
-        let of_field = |field: &super::debug::Member| {
-            let Position::Bytes(offset) = field.position else { return None };
+        let of_field = |field: &Member| {
+            let offset = offset_of(field)?;
             let inner = match field.of.target().filter(|_| is_pin) {
                 Some(target) => {
                     let inner =
@@ -158,8 +167,8 @@ impl Resolver<'_> {
         let variants = self.debug()?.members(&self.future_record(of)?).ok()?;
         let unpolled = variants.first()?;
         let Position::Variant { tag, .. } = unpolled.position else { return None };
-        let parameter = |field: &super::debug::Member| {
-            let Position::Bytes(offset) = field.position else { return None };
+        let parameter = |field: &Member| {
+            let offset = offset_of(field)?;
             let object =
                 Object { of: field.of.clone(), place: Place::Memory(state.clone() + offset.wrapping_sub(tag)) };
             // An async block can capture a variable by reference. `#[async_trait]` renames `self`.

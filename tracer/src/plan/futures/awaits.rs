@@ -5,10 +5,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use tracer_common::awaits::{Await, AwaitId, DEEPEST_AWAIT, MOST_AWAITS, state};
+use tracer_common::awaits::{Await, AwaitId, DEEPEST_AWAIT, DynamicAwait, MOST_AWAITS, state};
 
+use crate::internal::binary::Binary;
+use crate::internal::plan::{FileId, file_id};
 use crate::internal::recording::{AwaitPath, AwaitSite, Frame, FrameKind, source_position};
-use crate::internal::values::{DieId, FutureLayout, Resolver};
+use crate::internal::values::{DieId, FutureLayout, Resolver, Scope};
 
 /// The most nodes below one root. A tree is filled level by level, so only its deepest awaits are left out.
 const MOST_BELOW_ROOT: usize = 2048;
@@ -22,6 +24,9 @@ pub struct AwaitTable {
     labels: Vec<Label>,
     /// By row, and by the type or else the code that the awaits were read from.
     roots: FxHashMap<(u32, Result<DieId, u64>), AwaitId>,
+    /// For each await of a `dyn Future`, by poll function: in a file, and in a process.
+    stand_ins: FxHashMap<(AwaitId, Option<(FileId, u64)>), AwaitId>,
+    resolved: FxHashMap<DynamicAwait, AwaitId>,
 }
 
 #[derive(Clone)]
@@ -110,33 +115,76 @@ impl AwaitTable {
         if let Some(&root) = self.roots.get(&(owner.row, Ok(of))) {
             return Some(root);
         }
+        let (layout, root) = (resolver.future_layout(of)?, self.add_root(owner));
+        self.roots.insert((owner.row, Ok(of)), root);
+        self.unfold(owner, resolver, (root, root), FutureLayout { function: owner.name.to_owned(), ..layout }, 0);
+        Some(root)
+    }
+
+    /// The node that stands in for an await of a `dyn Future` whose poll function is at this address of `binary`. If
+    /// that is no async function that the debug info describes, it has no children.
+    pub fn of_dynamic(&mut self, seen: DynamicAwait, poll: Option<(&Binary, u64)>) -> Option<AwaitId> {
+        let key = (seen.at, poll.map(|(binary, address)| (file_id(binary), address)));
+        let known = self.stand_ins.get(&key).copied();
+        let id = known.or_else(|| {
+            let label = self.labels.get(seen.at as usize).filter(|_| self.nodes.len() < ROOM_FOR_TREES)?.clone();
+            let (row, id) = (label.row, self.add(label));
+            if let Some((binary, address)) = poll {
+                let resolver = Resolver::new(binary);
+                let layout = resolver.future_of(&Scope::Function { address }).and_then(|of| resolver.future_layout(of));
+                let owner = Owner { row, name: "", object: binary.name() };
+                if let Some(mut layout) = layout {
+                    // `#[async_trait]` makes a block of a method's body.
+                    layout.function = layout.function.replace("::{async block}", "");
+                    let state_at = layout.state_offset as i32;
+                    self.unfold(owner, &resolver, (id, seen.at), layout, state_at);
+                }
+            }
+            Some(id)
+        })?;
+        self.stand_ins.insert(key, id);
+        self.resolved.insert(seen, id);
+        Some(id)
+    }
+
+    /// Adds the awaits of a future and all below them. They become the children of `top`, and are labelled as lying
+    /// below `above`.
+    fn unfold(
+        &mut self,
+        owner: Owner,
+        resolver: &Resolver,
+        (top, above): (AwaitId, AwaitId),
+        own: FutureLayout,
+        state_at: i32,
+    ) {
         let mut layouts = FxHashMap::<DieId, Option<Rc<FutureLayout>>>::default();
         let mut layout_of = |of| layouts.entry(of).or_insert_with(|| resolver.future_layout(of).map(Rc::new)).clone();
-        let (own, root) = (layout_of(of)?, self.add_root(owner));
-        self.roots.insert((owner.row, Ok(of)), root);
-        let mut pending = VecDeque::from([(root, own, Await::NOT_BOXED, 0, 1)]);
+        let mut pending = VecDeque::from([(top, Rc::new(own), Await::NOT_BOXED, state_at, 1)]);
         while let Some((parent, layout, pointer_at, state_at, depth)) = pending.pop_front() {
             let (first_child, children) = (self.nodes.len() as AwaitId, layout.awaits.len());
-            if self.nodes.len() + children > (root as usize + MOST_BELOW_ROOT).min(ROOM_FOR_TREES) {
+            if self.nodes.len() + children > (top as usize + MOST_BELOW_ROOT).min(ROOM_FOR_TREES) {
                 break;
             }
             let first_state = state::SUSPENDED.into();
             self.nodes[parent as usize] =
                 Await { pointer_at, state_at, first_child, children: children as u16, first_state };
-            let function = if parent == root { owner.name } else { &layout.function };
+            let (function, parent) = (&layout.function, if parent == top { above } else { parent });
+            let from_state = |offset: u64| offset.wrapping_sub(layout.state_offset) as i32;
             for (number, point) in (1..).zip(&layout.awaits) {
                 let id =
                     self.add(owner.label(Some(parent), function, number, point.position.as_ref(), point.on.as_deref()));
+                if let Some(at) = point.dynamic {
+                    self.nodes[id as usize] =
+                        Await { pointer_at: from_state(at), first_state: Await::DYNAMIC, ..Await::default() };
+                }
                 let inner = point.inner.as_ref().filter(|_| depth < DEEPEST_AWAIT);
                 let Some((inner, its)) = inner.and_then(|inner| Some((inner, layout_of(inner.of)?))) else { continue };
-                let from_state = |offset: u64| offset.wrapping_sub(layout.state_offset) as i32;
                 let state = inner.offset.wrapping_add(its.state_offset);
                 let (pointer_at, state_at) =
                     inner.pointer.map_or((Await::NOT_BOXED, from_state(state)), |at| (from_state(at), state as i32));
                 pending.push_back((id, its, pointer_at, state_at, depth + 1));
             }
         }
-        Some(root)
     }
 
     /// The number of the row that a node belongs to.
@@ -166,9 +214,13 @@ impl AwaitTable {
     }
 
     /// Reads at which await a future is suspended, as the kernel does.
-    pub fn locate(&self, root: AwaitId, address: u64, read: impl Fn(u64) -> Option<u64> + Copy) -> AwaitId {
-        let descend = |&(address, id): &(u64, AwaitId)| self.nodes.get(id as usize)?.descend(address, read);
-        let last = std::iter::successors(Some((address, root)), descend).skip(1).last();
+    pub fn locate(&self, root: AwaitId, pid: u32, address: u64, read: impl Fn(u64) -> Option<u64> + Copy) -> AwaitId {
+        let descend = |&(address, at): &(u64, AwaitId)| {
+            let resolve =
+                |poll_function| self.nodes.get(*self.resolved.get(&DynamicAwait { poll_function, pid, at })? as usize);
+            self.nodes.get(at as usize)?.descend(address, read, resolve)
+        };
+        let last = std::iter::successors(Some((address, root)), descend).skip(1).take(DEEPEST_AWAIT as usize).last();
         last.map_or(Await::other(root), |(_, id)| id)
     }
 }
