@@ -26,3 +26,25 @@ fn each_reason_is_given_with_the_next_step() {
     sandbox.run("funclat list -x store Get --exclude '*'").assert_refused(1, &["--exclude leaves out every match"]);
     sandbox.run("funclat list -x store Get --exclude Put").assert_status(0).assert_says(&["leaves nothing out"]);
 }
+
+#[test]
+fn the_likeliest_cause_comes_first_and_libraries_that_nobody_named_are_not_listed() {
+    let sandbox = Sandbox::with("names/store.cpp");
+    sandbox.output("strip -o bare store");
+    let cases = [
+        ("MultiGte -- ./store", "near names"),
+        ("xyzzy -- ./store", "if it was inlined"),
+        ("'GetImpl|MultiGet' -- ./store", "add -r"),
+        ("0x55d0a1 -- ./store", "FILE+0xADDRESS"),
+        // The libraries have many names that contain this word, and some that are near it.
+        ("alloc -- ./bare", "bare is stripped"),
+        ("pthread_mutex_lokc -- ./bare", "near names"),
+    ];
+    for (args, cause) in cases {
+        let output = sandbox.run(&format!("funclat list {args}")).assert_status(1);
+        let lines: Vec<_> = output.stderr.lines().collect();
+        assert!(lines[0].ends_with("libraries that it loads") && lines[1].contains(cause), "{output}");
+        assert_eq!(output.stderr.contains("/usr/lib/debug"), args.ends_with("bare"), "{output}");
+        assert!(!output.stderr.contains("libstdc++"), "{output}");
+    }
+}

@@ -6,7 +6,7 @@ const STRING: &str = "std::__cxx11::basic_string<char, std::char_traits<char>, s
 
 /// Each line holds the arguments after `-x FILE`, and the names that they must select.
 #[track_caller]
-fn assert_selects(sandbox: &Sandbox, file: &str, cases: &[(&str, &[&str])]) {
+pub fn assert_selects(sandbox: &Sandbox, file: &str, cases: &[(&str, &[&str])]) {
     let wrong = cases.iter().filter_map(|&(args, expected)| {
         let listed = sandbox.list(&format!("-x {file} {args}"));
         let mut expected = expected.to_vec();

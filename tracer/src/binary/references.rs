@@ -16,7 +16,7 @@ const CHUNK_BYTES: usize = 32 << 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Reference {
     pub target: u64,
-    /// Where the pointer or the 32-bit displacement starts.
+    /// Where the pointer or the displacement starts.
     pub at: u64,
 }
 
@@ -62,7 +62,23 @@ impl Binary {
             Some([_, modrm, ..]) => modrm & 0xc7 == 5,
             _ => true,
         });
+        found.extend(targets.iter().flat_map(|&target| self.short_jumps_to(target)));
         Ok(found)
+    }
+
+    /// The one-byte displacements of `jmp` and `jcc` that lead to a target from code without a symbol. Where a symbol
+    /// says how to decode the code, the planner looks for these itself.
+    fn short_jumps_to(&self, target: u64) -> impl Iterator<Item = Reference> {
+        let starts = target.saturating_sub(129)..target.saturating_add(127);
+        let jumps = starts.filter(move |&start| match self.bytes_at(start) {
+            Some(&[0xeb | 0x70..=0x7f, distance, ..]) => {
+                start.wrapping_add(2).wrapping_add_signed(distance.cast_signed().into()) == target
+            }
+            _ => false,
+        });
+        jumps
+            .filter(|&start| self.symbol_covering(start).is_none())
+            .map(move |start| Reference { target, at: start + 1 })
     }
 
     /// How many bytes [`Self::displacements_to`] searches. Targets that are close together share a pass over the code.

@@ -2,6 +2,7 @@
 
 mod demangle;
 mod name;
+mod pasted;
 mod pattern;
 mod runtime;
 mod skipped;
@@ -10,7 +11,7 @@ mod types;
 
 pub(crate) use demangle::without_suffix;
 pub use demangle::{demangle, demangle_with_link_hash, is_mangled, legacy_hash_end, looks_like_go};
-pub use name::{NameDetail, is_word, render, strip_spaces};
+pub use name::{Name, NameDetail, is_word, render, strip_spaces};
 pub use pattern::{Candidate, MatchKind, Pattern, bare_name, bare_path, split_library};
 pub use runtime::is_c_runtime;
 pub use skipped::Skipped;

@@ -149,8 +149,10 @@ impl<'a> Name<'a> {
             let receiver = piece.strip_prefix('(').and_then(|piece| piece.strip_suffix(')'));
             let pointee = receiver.and_then(|receiver| receiver.strip_prefix('*'));
             let piece = pointee.or(receiver).unwrap_or(piece);
+            // A panic prints the values of the parameters after the name, and `[...]` for any type arguments.
+            let values = Some(find_outside_brackets(piece, &["("])).filter(|_| rest.is_empty() && piece.ends_with(')'));
+            let piece = &piece[..values.filter(|&start| start > 0).unwrap_or(piece.len())];
             let (base, arguments) = piece.split_at(piece.find('[').unwrap_or(piece.len()));
-            let base = base.strip_suffix("()").unwrap_or(base);
             path.push(PathSegment {
                 separator,
                 base,

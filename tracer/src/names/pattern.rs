@@ -5,6 +5,7 @@ use regex::Regex;
 
 use super::demangle::{demangle, is_mangled, legacy_hash_end, looks_like_go, split_suffix};
 use super::name::{Name, NameDetail, PathSegment, find_outside_brackets, render, strip_spaces};
+use super::pasted::{Pasted, frame_name};
 use super::symbol::{Symbol, SymbolKind, split_version};
 use super::types::same_types;
 use crate::internal::error::UsageError;
@@ -14,15 +15,21 @@ const MAX_PATTERN_BYTES: usize = 128 * 1024;
 
 #[derive(Clone, Debug)]
 pub struct Pattern {
-    /// The pattern after [`strip_spaces`], or unchanged if it is a regular expression.
+    /// The name in the pattern after [`strip_spaces`], or the whole of a regular expression.
     text: String,
     regex: Option<Regex>,
+    /// For `name+0x1a`: the name, with its spaces in case it is a file's, and the offset.
+    with_offset: Option<(String, u64)>,
+    /// The hash that was given with a Rust name, which tells the instances of a generic function apart.
+    hash: Option<String>,
 }
 
 /// How closely a pattern matches a function, worst first. A pattern selects only its closest matches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum MatchKind {
     Glob,
+    /// The pattern ends in `()`, as people write any function, and this one has parameters.
+    Overload,
     /// A literal match, except that the pattern's types omit their scopes, as they do in source code.
     Loose,
     Literal,
@@ -70,10 +77,17 @@ impl Pattern {
             return wrong(format!("a pattern is longer than {MAX_PATTERN_BYTES} bytes; shorten it with '*'"));
         }
         if !regex {
-            return Ok(Self { text: strip_spaces(text), regex: None });
+            let Pasted { name, offset, hash } = Pasted::parse(text);
+            if frame_name(text).is_some() && matches!(name.trim(), "" | "??" | "<unknown>" | "[unknown]") {
+                return wrong(
+                    "this frame has no name; `funclat stacks` prints such a one as FILE+0xADDRESS".to_owned(),
+                );
+            }
+            let (text, with_offset) = (strip_spaces(&name), offset.map(|offset| (name, offset)));
+            return Ok(Self { text, regex: None, with_offset, hash });
         }
         match Regex::new(text) {
-            Ok(regex) => Ok(Self { text: text.to_owned(), regex: Some(regex) }),
+            Ok(regex) => Ok(Self { text: text.to_owned(), regex: Some(regex), with_offset: None, hash: None }),
             Err(error) => {
                 let error = error.to_string();
                 let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
@@ -86,7 +100,19 @@ impl Pattern {
     pub fn matches(&self, name: &str, symbol: &str) -> bool {
         let (symbol, version) = split_version(symbol);
         let (name, version) = (split_version(name).0, version.map(|version| version.name));
-        Candidate::with(name, symbol, version, looks_like_go(symbol), |it| self.fit(it).is_some())
+        Candidate::with(name, symbol, version, looks_like_go(symbol), |it| {
+            // Without the other overloads to compare, `size()` keeps its exact meaning.
+            self.fit(it).is_some_and(|fit| fit != MatchKind::Overload)
+        })
+    }
+
+    /// The two parts of `name+0x1a`.
+    pub(crate) fn with_offset(&self) -> Option<(&str, u64)> {
+        self.with_offset.as_ref().map(|(name, offset)| (name.as_str(), *offset))
+    }
+
+    pub(crate) fn has_hash(&self) -> bool {
+        self.hash.is_some()
     }
 
     pub(crate) fn text(&self) -> &str {
@@ -117,25 +143,41 @@ impl Pattern {
                 regex.is_match(function.name) || regex.is_match(function.symbol) || function.parsed.paths().any(bare);
             return fits.then_some(MatchKind::Literal);
         }
+        if let Some((file, address)) = self.with_offset().filter(|_| function.symbol.contains("+0x")) {
+            let file = file.rsplit_once('/').map_or(file, |(_, name)| name);
+            return (function.symbol == format!("{file}+{address:#x}")).then_some(MatchKind::Literal);
+        }
+        if let Some((hash, end)) = self.hash.as_ref().zip(legacy_hash_end(function.symbol))
+            && !function.symbol[..end - 1].ends_with(hash)
+        {
+            return None;
+        }
         let (text, version) = split_version(&self.text);
         if version.is_some_and(|version| !function.version.is_some_and(|it| glob_matches(version.name, it))) {
             return None;
         }
-        if text == function.symbol || text == function.compact || self.fits_by_segments(function, false) {
+        if text == function.symbol || text == function.compact || self.fits_by_segments(function, MatchKind::Literal) {
             return Some(MatchKind::Literal);
         }
-        if text.contains(['(', '<']) && self.fits_by_segments(function, true) {
+        if text.contains(['(', '<']) && self.fits_by_segments(function, MatchKind::Loose) {
             return Some(MatchKind::Loose);
+        }
+        if text.ends_with("()") && self.fits_by_segments(function, MatchKind::Overload) {
+            return Some(MatchKind::Overload);
         }
         (self.is_glob() && fits_as_glob(text, function)).then_some(MatchKind::Glob)
     }
 
-    fn fits_by_segments(&self, function: &Candidate, loosely: bool) -> bool {
+    fn fits_by_segments(&self, function: &Candidate, kind: MatchKind) -> bool {
         // Parsing the pattern is slow, so first check that it contains the function's unqualified name.
         if !self.text.contains(function.parsed.last_base()) || self.text.contains("[clone") {
             return false;
         }
         let (mut wanted, name) = (if function.is_go { Name::go(&self.text) } else { self.parsed() }, &function.parsed);
+        let loosely = kind < MatchKind::Literal;
+        if let Some(last) = wanted.path.last_mut().filter(|_| kind == MatchKind::Overload) {
+            last.parameters = "";
+        }
         if loosely && function.hides_arguments() {
             // The symbol has no generic arguments, so ignore the pattern's here. The search checks them against debug
             // info.
@@ -174,7 +216,9 @@ fn ends_with(path: &[PathSegment], wanted: &[PathSegment], loosely: bool) -> boo
             wanted.base == "string" && actual.base == "basic_string" && actual.arguments.starts_with("<char,");
         (wanted.base == actual.base || is_string)
             && (!wanted.is_pointer || actual.is_pointer)
-            && same_types(wanted.arguments, actual.arguments)
+            // Go prints `[...]` for any type arguments.
+            && (same_types(wanted.arguments, actual.arguments)
+                || wanted.arguments == "[...]" && !actual.arguments.is_empty())
             // People write `read()` for a function whose symbol records no parameters.
             && (same_types(wanted.parameters, actual.parameters)
                 || wanted.parameters == "()" && actual.parameters.is_empty())
@@ -228,8 +272,11 @@ fn glob_matches(glob: &str, text: &str) -> bool {
     }
 }
 
-/// Splits bcc's `LIB:PATTERN`. A `::`, or a colon inside brackets or parentheses, is not the separator.
+/// Splits bcc's `LIB:PATTERN`. A `::`, or a colon inside brackets or in a line of a backtrace, is not the separator.
 pub fn split_library(text: &str) -> (Option<&str>, &str) {
+    if frame_name(text).is_some() {
+        return (None, text);
+    }
     let mut from = 0;
     loop {
         let colon = from + find_outside_brackets(&text[from..], &[":"]);

@@ -91,6 +91,7 @@ fn pattern_of(frame: &Frame) -> Result<String> {
     let name = bare_name(&frame.name);
     match (frame.kind, &frame.object, &frame.symbol) {
         (FrameKind::User, Some(object), Some(symbol)) => Ok(format!("{object}:{symbol}")),
+        (FrameKind::User, Some(_), None) if frame.name.contains("+0x") => Ok(frame.name.clone()),
         (FrameKind::Inline, Some(object), Some(_)) => Ok(format!("{object}:{}", frame.name)),
         (FrameKind::Kernel, ..) => Err(anyhow!("{name} is in the kernel; funclat traces functions of programs")),
         _ => Err(anyhow!("{name} has no symbol to trace")),

@@ -67,6 +67,18 @@ impl<'a> Locator<'a> {
         Ok(self.default_files.insert(files).clone())
     }
 
+    /// The files of `-x`, of the processes and of the command. There are none if the query has no target.
+    pub fn files_in_reach(&mut self) -> Result<Binaries> {
+        let mut files: Binaries = self.processes.iter().flat_map(|(_, files)| files.clone()).collect();
+        files.extend(self.query.command.as_deref().and_then(|it| command_files(it).ok()).into_iter().flatten());
+        for name in &self.query.files {
+            files.extend(self.find(name)?);
+        }
+        let mut seen = FxHashSet::default();
+        files.retain(|file| seen.insert(file.identity()));
+        Ok(files)
+    }
+
     /// The files that `name` means. There are several if the processes map different copies.
     pub fn find(&mut self, name: &OsStr) -> Result<Binaries> {
         ensure!(!name.is_empty(), UsageError("a file's name is empty; name an executable or a library".to_owned()));

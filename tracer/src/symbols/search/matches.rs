@@ -28,6 +28,8 @@ pub struct AddressNames<'a> {
     pub names: Vec<Symbol<'a>>,
     /// The IFUNCs that this address implements.
     pub ifuncs: Vec<Symbol<'a>>,
+    /// For an address that was asked for and has no symbol: `FILE+0xADDRESS`.
+    pub unnamed: Option<String>,
 }
 
 /// Groups `matched` by address, and adds each address's other names and each IFUNC's implementations.
@@ -108,8 +110,8 @@ impl<'a> AddressNames<'a> {
     }
 
     pub fn to_match(&self, binary: &Binary, address: u64) -> Option<Match> {
-        let symbol = self.symbols().next()?.spelling().into_owned();
-        let name = match self.names.is_empty() {
+        let symbol = self.symbols().next().map(|it| it.spelling().into_owned()).or_else(|| self.unnamed.clone())?;
+        let name = match self.names.is_empty() && !self.ifuncs.is_empty() {
             true => format!("{} [implementation at {address:#x}]", demangle(&symbol)),
             false => demangle(&symbol),
         };

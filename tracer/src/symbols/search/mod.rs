@@ -1,11 +1,13 @@
 //! Runs a search: resolves a query's files, and finds the functions that its patterns select.
 
+mod address;
 mod ifunc;
 mod inlined;
 mod matches;
 mod no_match;
 mod prefilter;
 mod scan;
+mod starts;
 #[cfg(test)]
 mod tests;
 
@@ -24,7 +26,7 @@ use super::Query;
 use super::locate::{Locator, as_typed};
 use crate::internal::binary::{Binary, while_intact};
 use crate::internal::error::UsageError;
-use crate::internal::names::{Candidate, MatchKind, Pattern, Skipped, is_mangled, split_library};
+use crate::internal::names::{Candidate, MatchKind, Pattern, Skipped, Symbol, SymbolKind, is_mangled, split_library};
 use crate::internal::values::InlinedFunction;
 
 pub const MAX_FUNCTIONS: usize = 50_000;
@@ -50,6 +52,8 @@ pub struct Term<'a> {
     text: &'a str,
     pub pattern: Pattern,
     files: Vec<Arc<Binary>>,
+    /// For `FILE+0xADDRESS`: where the function starts, in each of the files.
+    address: Option<u64>,
 }
 
 /// For which patterns inlined functions are searched.
@@ -82,7 +86,13 @@ pub(crate) fn search_with_inlined(query: &Query, scope: InlinedScope) -> Result<
     ensure!(!query.patterns.is_empty(), UsageError("name a function to trace, or '*' for every function".to_owned()));
     let (mut terms, mut excluded) = (parse_terms(&query.patterns, query)?, parse_terms(&query.exclude, query)?);
     let mut locator = Locator::new(query)?;
-    for term in terms.iter_mut().chain(excluded.iter_mut().filter(|term| term.library.is_some())) {
+    for term in &mut terms {
+        if let Some(files) = address::files(term, &mut locator)? {
+            (term.files, term.address) = (files, term.pattern.with_offset().map(|(_, address)| address));
+        }
+    }
+    let by_name = terms.iter_mut().filter(|term| term.address.is_none());
+    for term in by_name.chain(excluded.iter_mut().filter(|term| term.library.is_some())) {
         term.files = match term.library {
             Some(library) => locator.find(as_typed(Path::new(library)).as_os_str())?,
             None => locator.default_files()?,
@@ -111,17 +121,18 @@ fn select(
     let all_hits = scan(terms, files)?;
     let is_searched =
         |hits: &Hits| scope == InlinedScope::All || scope == InlinedScope::Unmatched && hits.symbols.is_empty();
-    let searched: Vec<_> =
-        terms.iter().zip(&all_hits).filter(|(_, hits)| is_searched(hits)).map(|(term, _)| term).collect();
+    let by_name = || terms.iter().zip(&all_hits).filter(|(term, _)| term.address.is_none());
+    let searched: Vec<_> = by_name().filter(|(_, hits)| is_searched(hits)).map(|(term, _)| term).collect();
     let mut inlined = inlined::of_terms(&searched, files);
-    for (term, hits) in terms.iter().zip(&all_hits) {
+    for (term, hits) in by_name() {
         if hits.symbols.is_empty() && !inlined.iter().any(|found| inlined::is_selected(found, term)) {
-            bail!(no_match::explain(term.text, &term.pattern, &term.files, query, scope));
+            bail!(no_match::explain(term, query, scope));
         }
         hits.symbols.iter().for_each(|&(file, symbol)| matched[file].push(symbol));
+        found.notes.extend(term.note_on_offset());
     }
     let mut by_address: Vec<_> =
-        files.iter().zip(matched).map(|(binary, matched)| matches::group(binary, matched)).collect();
+        files.iter().zip(matched).map(|(binary, matched)| group(binary, matched, terms)).collect();
     for (term, hits) in terms.iter().zip(all_hits).filter(|(_, hits)| hits.best == Some(MatchKind::Literal)) {
         let others = hits.containing.iter().filter(|(file, address)| !by_address[*file].contains_key(address)).count();
         found.notes.extend(term.note_on_others(others));
@@ -161,10 +172,35 @@ fn select(
 
 type NamesByAddress<'a> = std::collections::BTreeMap<u64, AddressNames<'a>>;
 
+/// The functions of one file: those of the matched symbols, and those whose addresses the terms give.
+fn group<'a>(binary: &'a Binary, mut matched: Vec<Symbol<'a>>, terms: &[Term]) -> NamesByAddress<'a> {
+    let addresses: Vec<u64> =
+        terms.iter().filter_map(|term| term.address.filter(|_| term.applies_to(binary))).collect();
+    if !addresses.is_empty() {
+        let is_function = |symbol: &Symbol| symbol.kind != SymbolKind::Label;
+        binary.for_each_symbol(|at| addresses.contains(&at), |it| matched.extend(Some(it).filter(is_function)));
+    }
+    let mut by_address = matches::group(binary, matched);
+    for at in addresses {
+        by_address.entry(at).or_default().unnamed = address::name(binary, at);
+    }
+    by_address
+}
+
 fn parse_terms<'a>(texts: &'a [String], query: &Query) -> Result<Vec<Term<'a>>> {
     let term = |text: &'a String| {
-        let (library, text) = split_library(text);
-        Ok(Term { library, text, pattern: Pattern::new(text, query.regex)?, files: Vec::new() })
+        let (library, name) = split_library(text);
+        let is_line = |word: &str| word.split(':').all(|number| number.parse::<u32>().is_ok());
+        if let Some((file, line)) = library.zip(name.split_whitespace().next().filter(|word| is_line(word)))
+            && !query.regex
+        {
+            let (file, line) = (file.trim_start_matches("at "), line.split(':').next().unwrap_or(line));
+            bail!(UsageError(format!(
+                "{file}:{line} is a source line; give the name of its function, or time from it with --from and --to"
+            )));
+        }
+        let text = name;
+        Ok(Term { library, text, pattern: Pattern::new(text, query.regex)?, files: Vec::new(), address: None })
     };
     texts.iter().map(term).collect()
 }
@@ -176,15 +212,27 @@ impl Term<'_> {
 
     /// For a plain name, the glob `*NAME*`, which selects every function that contains the name.
     pub fn wider_glob(&self) -> Option<String> {
-        let is_plain = !self.pattern.is_regex() && !self.text.contains(['*', '?', '(', '<', '@']);
-        (is_plain && !is_mangled(self.text)).then(|| format!("*{}*", self.text.trim()))
+        let name = self.plain_name();
+        let is_plain = !self.pattern.is_regex() && !name.contains(['*', '?', '(', '<', '@']);
+        (is_plain && !is_mangled(name) && !self.pattern.has_hash()).then(|| format!("*{name}*"))
+    }
+
+    /// `Write()` selects only the overloads without parameters if there are any, so the others deserve a note.
+    fn plain_name(&self) -> &str {
+        let text = self.pattern.text();
+        text.strip_suffix("()").filter(|name| !name.ends_with("operator")).unwrap_or(text)
+    }
+
+    fn note_on_offset(&self) -> Option<String> {
+        let (name, offset) = self.pattern.with_offset()?;
+        Some(format!("+{offset:#x} is ignored: '{name}' is probed as a whole function"))
     }
 
     fn note_on_others(&self, count: usize) -> Option<String> {
         let glob = self.wider_glob().filter(|_| count > 0)?;
         let library = self.library.map(|library| format!("{library}:")).unwrap_or_default();
         let (contain, them) = if count == 1 { ("function contains", "it") } else { ("functions contain", "them") };
-        Some(format!("{count} other {contain} '{}'; use '{library}{glob}' to include {them}", self.text.trim()))
+        Some(format!("{count} other {contain} '{}'; use '{library}{glob}' to include {them}", self.plain_name()))
     }
 
     /// Removes each address with a name that this term matches. Returns whether there was any.
@@ -193,6 +241,8 @@ impl Term<'_> {
         for (file, by_address) in by_address.iter().enumerate().filter(|(file, _)| self.applies_to(files[*file])) {
             for (&address, entry) in by_address {
                 let fit = entry.symbols().filter_map(|symbol| Candidate::of_symbol(symbol, |it| self.pattern.fit(it)));
+                let is_unnamed_match = entry.unnamed.as_ref().is_some_and(|name| self.pattern.matches(name, name));
+                let fit = fit.chain(is_unnamed_match.then_some(MatchKind::Literal));
                 fits.extend(fit.max().map(|fit| (fit, file, address)));
             }
         }

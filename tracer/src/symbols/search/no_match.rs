@@ -5,19 +5,26 @@ use std::sync::Arc;
 
 use object::elf::{STT_OBJECT, STT_TLS};
 
-use super::InlinedScope;
 use super::prefilter::Prefilter;
+use super::{InlinedScope, Term};
 use crate::internal::binary::{Binary, SymbolTable, is_defined};
 use crate::internal::names::{
-    Candidate, MatchKind, NameDetail, Pattern, Symbol, SymbolKind, demangle, is_word, render,
+    Candidate, MatchKind, Name, NameDetail, Pattern, Symbol, SymbolKind, demangle, is_word, looks_like_go, render,
 };
 use crate::internal::symbols::Query;
 use crate::internal::symbols::loader::{script_interpreter, with_libraries};
 
 const MAX_LISTED: usize = 5;
+const SHORT_WORD: usize = 5;
 const MAX_NAME_CHARACTERS: usize = 160;
 
-pub fn explain(text: &str, pattern: &Pattern, files: &[Arc<Binary>], query: &Query, scope: InlinedScope) -> String {
+/// The reasons come likeliest first.
+pub fn explain(term: &Term, query: &Query, scope: InlinedScope) -> String {
+    let (text, pattern, files) = (term.text.trim(), &term.pattern, &term.files[..]);
+    // With only a process or a command, the user has the program in mind, and not each library that it loads.
+    let is_meant =
+        |file: &Arc<Binary>| term.library.is_some() || !query.files.is_empty() || !file.name().contains(".so");
+    let (meant, libraries): (Vec<_>, Vec<_>) = files.iter().cloned().partition(is_meant);
     let word = own_name(pattern);
     let mut reasons: Vec<String> = files.iter().filter_map(|file| imported(pattern, file, files)).take(1).collect();
     reasons.extend(files.iter().filter(|_| scope == InlinedScope::None).filter_map(|file| inlined(pattern, file)));
@@ -28,23 +35,46 @@ pub fn explain(text: &str, pattern: &Pattern, files: &[Arc<Binary>], query: &Que
     let is_explained = !reasons.is_empty();
     let similar = SimilarNames::to(pattern, &word, files);
     let has_same_name = similar.near.first().is_some_and(|(edits, ..)| *edits == 0);
-    reasons.extend(similar.reasons(&word).filter(|_| !is_explained || has_same_name));
-    if !is_explained {
-        reasons.extend((!has_same_name).then(|| stripped(files)).flatten());
-        reasons.extend(usage_hint(text, pattern, query));
+    if has_same_name && pattern.has_hash() {
+        reasons.push("the hash is not that of this build's function; leave it out, with its `::h`".to_owned());
+    }
+    if let Some(mistake) = mistake(text, pattern, query).filter(|_| !is_explained) {
+        reasons.push(mistake);
+        reasons.extend(similar.reasons(&word));
+    } else if is_explained || has_same_name {
+        reasons.extend(similar.reasons(&word).filter(|_| has_same_name));
+    } else {
+        let mut guesses = [similar.reasons(&word).collect(), Vec::from_iter(stripped(&meant))];
+        // A slip of one letter is likelier than a function that was stripped; a looser likeness is not.
+        if !similar.has_typo(&word) {
+            guesses.reverse();
+        }
+        reasons.extend(guesses.into_iter().flatten());
+        reasons.extend(elsewhere(&meant, &libraries, term, query));
     }
     reasons.extend(files.iter().flat_map(|file| file.debug_file_refusals()).cloned());
     if reasons.is_empty() {
         reasons.push("no name is like it; if it was inlined, it takes debug info to time it: build with -g".to_owned());
         reasons.push("`funclat list` with the pattern '*' shows every function".to_owned());
     }
-    let place = list(files.iter().map(|file| file.name().to_owned()), ", ");
+    let names = |files: &[Arc<Binary>]| list(files.iter().map(|file| file.name().to_owned()), ", ");
+    let place = match (&meant[..], &libraries[..]) {
+        ([], all) | (all, []) => names(all),
+        (_, [library]) => format!("{} or {}", names(&meant), library.name()),
+        _ => format!("{} or the {} libraries that it loads", names(&meant), libraries.len()),
+    };
     format!("no function matches '{text}' in {place}\n  {}", reasons.join("\n  "))
 }
 
 /// The word of the pattern that is most likely the function's unqualified name.
 fn own_name(pattern: &Pattern) -> String {
-    let parsed = pattern.parsed();
+    // In a line of a Go panic, the name ends where the values of the parameters begin.
+    let text = pattern.text();
+    let parsed = if text.contains('.') && !text.contains("::") && looks_like_go(text) {
+        Name::go(text)
+    } else {
+        pattern.parsed()
+    };
     let longest = || words(pattern.text()).max_by_key(|word| word.len());
     let is_plain = !pattern.is_regex() && !parsed.last_base().contains(['*', '?']);
     words(parsed.last_base()).last().filter(|_| is_plain).or_else(longest).unwrap_or_default().to_owned()
@@ -162,9 +192,14 @@ impl SimilarNames {
         similar
     }
 
-    fn reasons(self, word: &str) -> impl Iterator<Item = String> {
-        let near = list(self.near.into_iter().map(|(.., name)| name), "\n    ");
-        let containing = list(self.containing.into_iter().map(|(_, name)| name), "\n    ");
+    /// Whether a name differs only in letter case or by one edit. Most short words are that near to some name.
+    fn has_typo(&self, word: &str) -> bool {
+        self.near.first().is_some_and(|&(edits, ..)| edits == 1 || edits == 2 && word.len() > SHORT_WORD)
+    }
+
+    fn reasons(&self, word: &str) -> impl Iterator<Item = String> {
+        let near = list(self.near.iter().map(|(.., name)| name.clone()), "\n    ");
+        let containing = list(self.containing.iter().map(|(_, name)| name.clone()), "\n    ");
         let headed = [
             ("near names".to_owned(), near),
             (format!("names that contain '{word}', which '*{word}*' selects"), containing),
@@ -190,18 +225,34 @@ fn stripped(files: &[Arc<Binary>]) -> Option<String> {
     ))
 }
 
-/// A hint for a command line that probably does not say what the user meant.
-fn usage_hint(text: &str, pattern: &Pattern, query: &Query) -> Option<String> {
+/// What is wrong with a command line that does not say what the user meant.
+fn mistake(text: &str, pattern: &Pattern, query: &Query) -> Option<String> {
     let searches_command = query.files.is_empty().then_some(query.command.as_deref()).flatten();
-    if !pattern.is_regex() && (text.contains(['|', '$', '\\', '^']) || text.contains(".*")) {
+    let name = pattern.text();
+    let is_regex = name.contains(['|', '$', '\\', '^']) || name.contains(".*");
+    if !pattern.is_regex() && is_regex {
         Some("if the pattern is a regular expression, add -r".to_owned())
-    } else if let Some(script) = searches_command.filter(|command| script_interpreter(command).is_some()) {
-        Some(format!("{} is a script, so its interpreter was searched; name the program with -x", script.display()))
-    } else if query.files.is_empty() && (query.command.is_some() || !query.pids.is_empty()) {
-        Some(
-            "if it is in a library that is loaded later, or in a program that is started later, add -x FILE".to_owned(),
-        )
+    } else if text.starts_with("0x") {
+        Some("an address needs its file, as in FILE+0xADDRESS; `funclat stacks` prints them so".to_owned())
     } else {
-        None
+        let script = searches_command.filter(|command| script_interpreter(command).is_some())?;
+        Some(format!("{} is a script, so its interpreter was searched; name the program with -x", script.display()))
     }
+}
+
+/// Where else the function may be, when the user has named a process or a command and no file.
+fn elsewhere(programs: &[Arc<Binary>], libraries: &[Arc<Binary>], term: &Term, query: &Query) -> Vec<String> {
+    let mut places = Vec::new();
+    if term.library.is_some() || !query.files.is_empty() {
+        return places;
+    }
+    if programs.iter().any(|program| !program.is_stripped() && !program.has_dwarf()) {
+        places.push("if it was inlined, it takes debug info to time it: build with -g".to_owned());
+    }
+    places
+        .push("if it is in a library that is loaded later, or in a program that is started later, add -x FILE".into());
+    if libraries.iter().any(|library| library.is_stripped()) {
+        places.push("if it is private to a stripped library, -x LIBRARY says where its debug file belongs".to_owned());
+    }
+    places
 }

@@ -24,7 +24,7 @@ pub fn scan<'a>(terms: &[Term], files: &[&'a Arc<Binary>]) -> Result<Vec<Hits<'a
     let wider: Vec<_> = terms.iter().map(|term| Pattern::new(&term.wider_glob()?, false).ok()).collect();
     let mut all_hits: Vec<Hits> = terms.iter().map(|_| Hits::default()).collect();
     for (file, binary) in files.iter().enumerate() {
-        let applies: Vec<bool> = terms.iter().map(|term| term.applies_to(binary)).collect();
+        let applies: Vec<bool> = terms.iter().map(|term| term.address.is_none() && term.applies_to(binary)).collect();
         let visit = |symbol: Symbol<'a>| {
             let mut possible = prefilter.possible(symbol.name);
             possible.retain(|&term| applies[term]);
@@ -47,7 +47,9 @@ pub fn scan<'a>(terms: &[Term], files: &[&'a Arc<Binary>]) -> Result<Vec<Hits<'a
                 }
             });
         };
-        binary.for_each_symbol(|_| true, visit);
+        if applies.contains(&true) {
+            binary.for_each_symbol(|_| true, visit);
+        }
         binary.release_pages();
     }
     for (term, hits) in terms.iter().zip(&mut all_hits) {
@@ -73,7 +75,7 @@ impl<'a> Hits<'a> {
 
     /// `get()` selects `get() const` too, unless the class has both.
     fn keep_one_overload(&mut self, pattern: &Pattern) {
-        if self.best > Some(MatchKind::Glob) && !pattern.is_regex() && pattern.text().ends_with(')') {
+        if self.best >= Some(MatchKind::Loose) && !pattern.is_regex() && pattern.text().ends_with(')') {
             let names: FxHashSet<String> = self.symbols.iter().map(|(_, symbol)| demangle(symbol.name)).collect();
             let has_non_const_overload =
                 |name: String| name.rsplit_once(") const").is_some_and(|it| names.contains(&format!("{})", it.0)));

@@ -11,7 +11,7 @@ use super::{PointKind, PointMatch, SpanMatch};
 use crate::internal::binary::while_intact;
 use crate::internal::error::UsageError;
 use crate::internal::expression::Expression;
-use crate::internal::names::split_library;
+use crate::internal::names::{Pattern, split_library};
 use crate::internal::symbols::locate::{Locator, as_typed};
 use crate::internal::symbols::{Query, search};
 
@@ -61,6 +61,12 @@ fn functions(pattern: &str, is_return: bool, query: &Query, notes: &mut Vec<Stri
     let found = search(&Query { patterns: vec![pattern.to_owned()], exclude, ..query.clone() })?;
     if let ([], [first, ..]) = (&found.files[..], &found.skipped[..]) {
         bail!("{} can't be probed: {}", first.name, first.reason);
+    }
+    let is_function = |name: &str| found.files.iter().all(|file| !name.ends_with(file.binary.name()));
+    if let Some((name, _)) =
+        Pattern::new(split_library(pattern).1, query.regex)?.with_offset().filter(|it| is_function(it.0))
+    {
+        bail!(UsageError(format!("a point can't be an offset into a function; give '{name}', or a line as FILE:LINE")));
     }
     notes.extend(found.notes);
     let kind = if is_return { PointKind::Return } else { PointKind::Entry };
