@@ -25,10 +25,14 @@ struct Frames<'a> {
 
 /// The error completes a sentence whose subject is the address, and gives the next step.
 pub fn check(binary: &Binary, address: u64) -> Result<(), String> {
+    check_in(&Frames::read(binary), address)
+}
+
+fn check_in(frames: &Frames, address: u64) -> Result<(), String> {
+    let binary = frames.binary;
     if binary.stubs().any(|stubs| stubs.contains(&address)) {
         return Err("is a stub that jumps to a linked function; give that function's name".to_owned());
     }
-    let frames = Frames::read(binary);
     let Some(index) = frames.covering(address) else {
         return Err("is in no function that .eh_frame lists, so it may be data, or the middle of an instruction; \
                     give an address as funclat's stacks print it, or install the debug symbols"
@@ -96,9 +100,16 @@ impl<'a> Frames<'a> {
         jumps.map(|jump| jump.target()).filter(|&target| !entry.contains(target))
     }
 
+    /// Whether the code neither returns nor jumps away, as a cold part that throws or aborts.
+    fn is_dead_end(&self, entry: &Entry<'a>) -> bool {
+        let mut code = Decoder::at(self.binary, entry.initial_address()).take_while(|it| entry.contains(it.address()));
+        self.jumps_out(entry).next().is_none() && !code.any(|it| matches!(it.flow(), Flow::Return | Flow::IndirectJump))
+    }
+
     /// Whether `part`, which is listed after `function`, is joined to it by a jump that can be no tail call.
     fn owns(&self, function: &Entry<'a>, part: &Entry<'a>) -> bool {
-        let enters = |target| is_in_middle(part, target) || part.contains(target) && !self.begins_as_called(part);
+        let is_no_callee = || !self.begins_as_called(part) || self.is_dead_end(part);
+        let enters = |target| is_in_middle(part, target) || part.contains(target) && is_no_callee();
         self.begins_as_called(function)
             && (self.jumps_out(function).any(enters) || self.jumps_out(part).any(|it| is_in_middle(function, it)))
     }
@@ -116,4 +127,33 @@ impl<'a> Frames<'a> {
 
 fn is_in_middle(entry: &Entry, address: u64) -> bool {
     entry.contains(address) && ![0, LANDING_MARK].contains(&(address - entry.initial_address()))
+}
+
+#[cfg(test)]
+mod tests {
+    use funclat_tests::{Compiler, Sandbox};
+
+    use super::*;
+    use crate::internal::names::demangle;
+
+    /// The check reads no symbol, so the symbols of a program that holds libc and libstdc++ can judge it.
+    #[test]
+    fn real_functions_pass_and_real_cold_parts_do_not() {
+        let sandbox = Sandbox::default();
+        sandbox.build("cases/cxx_throw.cpp", Compiler::Gcc, "-static");
+        let binary = Binary::open(&sandbox.path("cxx_throw")).unwrap();
+        let frames = Frames::read(&binary);
+        let (mut counts, mut wrong) = ([0, 0], [Vec::new(), Vec::new()]);
+        for address in frames.entries.iter().map(Entry::initial_address) {
+            let Some(symbol) = binary.symbol_covering(address).filter(|it| it.address == address) else { continue };
+            let kind = usize::from(symbol.is_fragment);
+            counts[kind] += 1;
+            if check_in(&frames, address).is_ok() == symbol.is_fragment {
+                wrong[kind].push(demangle(symbol.name));
+            }
+        }
+        assert!(counts[0] > 1000 && counts[1] > 20, "{counts:?}");
+        // Hand-written functions share code, as the variants of memcpy do.
+        assert!(wrong[0].len() < counts[0] / 20 && wrong[1].is_empty(), "{wrong:#?}");
+    }
 }
