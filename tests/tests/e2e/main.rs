@@ -2,6 +2,7 @@
 
 mod arm64;
 mod at_scale;
+mod backports;
 mod bad_input;
 mod budget;
 mod callers;

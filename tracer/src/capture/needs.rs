@@ -55,11 +55,11 @@ fn lacks_allocator() -> bool {
 /// Refuses a kernel without `bpf_mem_alloc`. Any other missing feature causes an error later, but such a kernel loads
 /// the programs, and can deadlock in them.
 pub fn check() -> Result<()> {
-    ensure!(!lacks_allocator(), "funclat needs Linux 6.1 or later");
+    ensure!(!lacks_allocator(), "funclat needs the BPF features of Linux 6.1, built in or backported");
     Ok(())
 }
 
-fn missing() -> Vec<&'static str> {
+pub fn missing() -> Vec<&'static str> {
     let unmet = |needs: &'static [Need]| needs.iter().filter(|(_, is_lacking)| is_lacking()).map(|(what, _)| *what);
     unmet(FOUNDATIONS).next().map_or_else(|| unmet(FEATURES).collect(), |foundation| vec![foundation])
 }

@@ -1,20 +1,27 @@
-//! The checks that only read the host's settings, and so need no rights.
+//! The checks of the host's settings, which set no probe.
 
 use std::fs;
 
-use super::Finding;
+use super::{Finding, Status};
 use crate::internal::binary::configured_servers;
+use crate::internal::capture::needs;
 use crate::internal::capture::rights::{self, CapabilitySet, holds};
 use crate::internal::plan::kills_under_seccomp;
-use crate::internal::session::{Cgroup, kernel_version};
+use crate::internal::session::{Cgroup, uretprobe_version};
 use crate::internal::stacks::KernelSymbols;
 
-pub fn kernel() -> Finding {
+/// The version is only shown: a distribution's backports make it no guide to what the kernel offers.
+pub fn kernel(may_try: bool) -> Finding {
     let system = rustix::system::uname();
     let name = format!("Linux {} on {}", system.release().to_string_lossy(), system.machine().to_string_lossy());
-    match kernel_version() >= [6, 1, 0] {
-        true => Finding::ok("kernel", name),
-        false => Finding::limited("kernel", format!("{name} is older than any tested"), "use Linux 6.1 or later"),
+    match needs::missing().join(", ") {
+        lacks if !lacks.is_empty() => Finding::limited(
+            "kernel",
+            format!("{name} lacks {lacks}"),
+            "use a kernel that has it, built in or backported",
+        ),
+        _ if may_try => Finding::ok("kernel", format!("{name} has all that funclat needs")),
+        _ => Finding::new("kernel", Status::Untested, format!("{name}; trying its features needs the rights")),
     }
 }
 
@@ -47,11 +54,12 @@ fn judge_lockdown(levels: &str) -> Finding {
 }
 
 pub fn return_probes() -> Finding {
-    match kills_under_seccomp(kernel_version()) {
+    match kills_under_seccomp(uretprobe_version()) {
         false => Finding::ok("uretprobes", "used where they are safe"),
         true => Finding::limited(
             "uretprobes",
-            "not used, since this kernel's kill a process under seccomp (CVE-2025-21834); some exits cost more",
+            "not used, since this kernel's number does not show the fix for CVE-2025-21834, without which they kill a \
+             process under seccomp; some exits cost more",
             "use Linux 6.12.14, 6.13.3 or later",
         ),
     }

@@ -45,8 +45,9 @@ impl Finding {
 }
 
 pub fn examine() -> Vec<Finding> {
-    let mut findings = vec![host::kernel(), host::rights(), host::lockdown()];
-    let may_try = findings[1].status == Status::Ok;
+    let rights = host::rights();
+    let may_try = rights.status == Status::Ok;
+    let mut findings = vec![host::kernel(may_try), rights, host::lockdown()];
     findings.extend(trials::run(may_try));
     findings.extend([host::return_probes(), host::other_users(), host::deleted_files(), host::kernel_names()]);
     findings.extend([host::processes(), host::cgroups(), host::debug_servers()]);

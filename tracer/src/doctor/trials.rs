@@ -7,7 +7,7 @@ use super::{Finding, Status};
 use crate::internal::capture::{AttachMode, Capture, Config, Inspector, MappingFeed, has_links, needs, perf_counters};
 use crate::internal::plan::{Costs, kills_under_seccomp};
 use crate::internal::recording::PerfCounter;
-use crate::internal::session::kernel_version;
+use crate::internal::session::uretprobe_version;
 use crate::internal::words::duration;
 
 pub fn run(has_rights: bool) -> Vec<Finding> {
@@ -49,7 +49,7 @@ fn probe() -> Result<(Capture, Costs)> {
         open_calls: 64,
         ring_bytes: 1 << 20,
     })?;
-    let costs = capture.calibrate(!kills_under_seccomp(kernel_version()))?;
+    let costs = capture.calibrate(!kills_under_seccomp(uretprobe_version()))?;
     Ok((capture, costs))
 }
 
@@ -66,10 +66,12 @@ fn attaching() -> Finding {
     let slow = "a perf event for each probe, which takes an open file and is slow to remove";
     match [false, true].map(|by_pid| has_links(by_pid).unwrap_or(false)) {
         [_, true] => Finding::ok("attaching", "uprobe_multi: thousands of probes at once"),
-        [true, _] => {
-            Finding::limited("attaching", format!("for one process, {slow}"), "use Linux 6.6.35, 6.10 or later")
-        }
-        _ => Finding::limited("attaching", slow, "use Linux 6.6.35 or later"),
+        [true, _] => Finding::limited(
+            "attaching",
+            format!("for one process, {slow}"),
+            "use a kernel whose uprobe_multi sees every thread, as in Linux 6.6.35 and 6.10",
+        ),
+        _ => Finding::limited("attaching", slow, "use a kernel with uprobe_multi, as in Linux 6.6.35"),
     }
 }
 

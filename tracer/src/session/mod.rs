@@ -40,6 +40,7 @@ pub use launch::{CannotRun, find_program};
 pub(crate) use messages::{Command, Feed, Message};
 pub use probes::Probes;
 pub use processes::kernel_version;
+pub(crate) use processes::uretprobe_version;
 pub use request::{By, Request, Under};
 use rustc_hash::FxHashSet;
 pub use target::{name_of, process_of};

@@ -1,6 +1,6 @@
 //! Answers the planner's questions about the processes that will run a file's code.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use procfs::KernelVersion;
 
@@ -13,6 +13,24 @@ const MOST_PROCESSES: usize = 64;
 
 pub fn kernel_version() -> [u16; 3] {
     KernelVersion::current().map_or([0; 3], |version| [version.major.into(), version.minor.into(), version.patch])
+}
+
+/// The upstream version by which this kernel's uretprobes are judged. A distribution can backport the system call that
+/// they make since Linux 6.11, and its number does not tell whether the fix for seccomp came too. So such a kernel is
+/// taken for the first one that had the call.
+pub(crate) fn uretprobe_version() -> [u16; 3] {
+    const FIRST_WITH_SYSTEM_CALL: [u16; 3] = [6, 11, 0];
+    static VERSION: LazyLock<[u16; 3]> = LazyLock::new(|| match kernel_version() {
+        version if version < FIRST_WITH_SYSTEM_CALL && may_have_uretprobe_system_call() => FIRST_WITH_SYSTEM_CALL,
+        version => version,
+    });
+    *VERSION
+}
+
+/// Both files name the kernel's functions to any user, and the first is much quicker to read.
+fn may_have_uretprobe_system_call() -> bool {
+    let names = || ["/sys/kernel/btf/vmlinux", "/proc/kallsyms"].into_iter().find_map(|path| std::fs::read(path).ok());
+    cfg!(target_arch = "x86_64") && names().is_none_or(|it| memchr::memmem::find(&it, b"sys_uretprobe").is_some())
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -72,6 +90,6 @@ impl Surroundings for Processes<'_> {
     }
 
     fn kernel(&self) -> [u16; 3] {
-        kernel_version()
+        uretprobe_version()
     }
 }

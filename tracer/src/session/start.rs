@@ -13,7 +13,7 @@ use super::debuggers::Debuggers;
 use super::launch::PausedChild;
 use super::no_calls::NoCallDiagnosis;
 use super::probes::Probes;
-use super::processes::kernel_version;
+use super::processes::uretprobe_version;
 use super::signals::SignalListener;
 use super::target::{self, ExitWatcher};
 use super::view_queue::ViewQueue;
@@ -79,7 +79,7 @@ impl Session {
         let mut capture = Capture::with_features(config(&request, &probes, &pids), probes.features(), values, pace)
             .map_err(rights::explain)?;
         let has_uretprobes = probes.plan.functions.iter().any(|planned| planned.function.exit == Exit::Uretprobe);
-        let try_uretprobe = (has_uretprobes || request.is_interactive) && !kills_under_seccomp(kernel_version());
+        let try_uretprobe = (has_uretprobes || request.is_interactive) && !kills_under_seccomp(uretprobe_version());
         let costs = match probes.plan.functions.is_empty() && !request.is_interactive {
             true => Costs::TYPICAL,
             false => capture.calibrate(try_uretprobe).map_err(rights::explain)?,
