@@ -62,16 +62,22 @@ pub fn redis_prefix() -> PathBuf {
     target_dir().join("redis")
 }
 
+/// Where `cargo xtask dist --check` installs Kubernetes.
+pub fn kubernetes_prefix() -> PathBuf {
+    target_dir().join("kubernetes")
+}
+
 pub struct Sandbox {
     dir: TempDir,
     reports: AtomicU32,
+    number: u32,
 }
 
 impl Default for Sandbox {
     fn default() -> Self {
         // Readable by all, for programs that are run as another user.
         let dir = tempfile::Builder::new().prefix("funclat-").permissions(Permissions::from_mode(0o755)).tempdir();
-        Self { dir: dir.expect("a temporary folder"), reports: AtomicU32::new(0) }
+        Self { dir: dir.expect("a temporary folder"), reports: AtomicU32::new(0), number: fastrand::u32(..) }
     }
 }
 
@@ -112,6 +118,11 @@ impl Sandbox {
 
     pub fn path(&self, name: &str) -> PathBuf {
         self.dir.path().join(name)
+    }
+
+    /// A name that nothing else on the host has. It is in lower case, and short enough for a process.
+    pub fn unique_name(&self) -> String {
+        format!("test-{:08x}", self.number)
     }
 
     pub fn read(&self, name: &str) -> String {

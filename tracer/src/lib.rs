@@ -59,6 +59,7 @@ mod internal {
     pub mod capture;
     pub mod cli;
     pub mod console;
+    pub mod containers;
     pub mod doctor;
     pub mod error;
     pub mod export;

@@ -1,6 +1,6 @@
 //! Installs what a task needs and the machine lacks, saying so first.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
@@ -12,6 +12,7 @@ pub const FOR_TESTS: &[&str] = &[
     "binutils-aarch64-linux-gnu",
     "chromium",
     "clang",
+    "containerd",
     "debuginfod",
     "default-jdk-headless",
     "dwz",
@@ -30,11 +31,13 @@ pub const FOR_TESTS: &[&str] = &[
     "mariadb-client-core",
     "mariadb-server-core",
     "musl-tools",
+    "podman",
     "postgresql",
     "prometheus",
     "qemu-user",
     "redis-tools",
     "rocksdb-tools",
+    "runc",
     "sqlite3",
     "systemtap-sdt-dev",
     "tmux",
@@ -69,20 +72,30 @@ pub fn debian_packages(wanted: &[&str]) -> Result<()> {
 
 /// Debian's Redis has no debug info, and conda-forge's has.
 pub fn redis_with_debug_info() -> Result<()> {
-    const PACKAGE: &str = "redis-server=8.8";
-    let prefix = funclat_tests::redis_prefix();
-    if prefix.join("bin/redis-server").exists() {
+    conda_packages(&funclat_tests::redis_prefix(), "redis-server", &["redis-server=8.8"])
+}
+
+/// An API server, which judges manifests as a cluster does. Debian has none.
+pub fn kubernetes() -> Result<()> {
+    let packages = ["kubernetes-server=1.34", "kubernetes-client=1.34", "etcd"];
+    conda_packages(&funclat_tests::kubernetes_prefix(), "kube-apiserver", &packages)
+}
+
+/// Does nothing if `program` is in the prefix already.
+fn conda_packages(prefix: &Path, program: &str, packages: &[&str]) -> Result<()> {
+    if prefix.join("bin").join(program).exists() {
         return Ok(());
     }
+    let names = packages.join(" ");
     if which::which("micromamba").is_err() {
-        eprintln!("No micromamba: one test needs conda-forge's {PACKAGE} in {}.", prefix.display());
+        eprintln!("No micromamba: one test needs conda-forge's {names} in {}.", prefix.display());
         return Ok(());
     }
-    eprintln!("Installing {PACKAGE} from conda-forge in {}", prefix.display());
+    eprintln!("Installing {names} from conda-forge in {}", prefix.display());
     Command::new("micromamba")
         .args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"])
         .arg(prefix)
-        .arg(PACKAGE)
+        .args(packages)
         .run()
 }
 

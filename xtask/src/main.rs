@@ -37,7 +37,7 @@ enum Task {
     },
     /// Run the end-to-end tests on older kernels, under qemu
     Vm(vm::Options),
-    /// Build the tarball, the .deb and the crates
+    /// Build the tarball, the .deb, the OCI image and the crates
     Dist(dist::Options),
     /// Measure speed and memory beside other tracers, through sudo if needed
     Bench(bench::Options),
@@ -80,14 +80,7 @@ fn main() -> Result<()> {
 fn test(args: &[OsString]) -> Result<()> {
     install::debian_packages(install::FOR_TESTS)?;
     install::redis_with_debug_info()?;
-    let mut command = cargo(["test", "--locked", "--workspace", "--no-fail-fast"]);
-    if !shell::is_root() {
-        // Only the test programs run as root: the build stays the user's.
-        let runner =
-            r#"target.'cfg(all())'.runner = ["sh", "-c", 'exec sudo -E env "PATH=$PATH" "HOME=$HOME" "$@"', "sh"]"#;
-        command.args(["--config", runner]);
-    }
-    command.args(args).run()
+    shell::cargo_test().arg("--workspace").args(args).run()
 }
 
 fn lint() -> Result<()> {

@@ -41,6 +41,17 @@ pub fn build_release() -> Result<PathBuf> {
     Ok(target_dir()?.join("release/funclat"))
 }
 
+/// `cargo test`, through sudo if needed. Only the test programs run as root: the build stays the user's.
+pub fn cargo_test() -> Command {
+    const RUNNER: &str =
+        r#"target.'cfg(all())'.runner = ["sh", "-c", 'exec sudo -E env "PATH=$PATH" "HOME=$HOME" "$@"', "sh"]"#;
+    let mut command = cargo(["test", "--locked", "--no-fail-fast"]);
+    if !is_root() {
+        command.args(["--config", RUNNER]);
+    }
+    command
+}
+
 pub fn is_root() -> bool {
     std::fs::metadata("/proc/self").is_ok_and(|process| process.uid() == 0)
 }

@@ -9,7 +9,7 @@ use super::spans::SpanArgs;
 use super::target::TargetArgs;
 use crate::internal::names::split_library;
 use crate::internal::plan::ExitMode;
-use crate::internal::session::Request;
+use crate::internal::session::{Followed, Request};
 use crate::internal::symbols::Query;
 
 #[derive(clap::Args)]
@@ -57,8 +57,8 @@ fn names_file(pattern: &str) -> bool {
 }
 
 impl FindArgs {
-    pub fn into_request(self) -> Result<Request> {
-        let request = self.target.into_request()?;
+    pub fn into_request(self) -> Result<(Request, Option<Followed>)> {
+        let (request, followed) = self.target.into_request()?;
         let has_no_target = request.query.pids.is_empty() && self.executables.is_empty();
         if let Some(cgroup) = request.cgroup.as_ref().filter(|_| has_no_target) {
             let (has_file, folder) = (self.patterns.iter().all(|it| names_file(it)), cgroup.folder.display());
@@ -66,6 +66,6 @@ impl FindArgs {
         }
         let (patterns, regex, exclude, files) = (self.patterns, self.regex, self.exclude, self.executables);
         let query = Query { patterns, regex, exclude, files, ..request.query };
-        Ok(Request { query, exit: self.exit, callees: self.callees, ..request })
+        Ok((Request { query, exit: self.exit, callees: self.callees, ..request }, followed))
     }
 }

@@ -28,7 +28,7 @@ pub enum ListFormat {
 pub fn run(args: ListArgs) -> Result<()> {
     let extensions =
         Extensions { span: args.find.span.to_query()?, inlined: args.find.inlined, ..Extensions::default() };
-    let mut probes = Probes::find_with(&args.find.into_request()?, extensions)?;
+    let mut probes = Probes::find_with(&args.find.into_request()?.0, extensions)?;
     probes.add_debug_facts();
     let Probes { plan, notes, pairs, .. } = probes;
     notes.iter().for_each(|note| warn(note));

@@ -20,6 +20,8 @@ Examples:
   funclat profile heap -o heap.svg -- ./app       what a command allocates and never frees
   funclat profile -p 412 --listen 6060            /debug/pprof/profile, block and mutex";
 
+const TARGETS: [&str; 6] = ["pids", "names", "container", "pod", "cgroup", "command"];
+
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 enum ProfileKind {
     /// Time on a CPU
@@ -37,8 +39,10 @@ enum ProfileKind {
 
 #[derive(clap::Args)]
 #[command(args_override_self = true, after_help = EXAMPLES)]
-#[command(override_usage = "funclat profile [KIND] [OPTIONS] <-p PID | --cgroup PATH | -- COMMAND...>")]
-#[command(group = clap::ArgGroup::new("target").args(["pids", "cgroup", "command"]).required(true))]
+#[command(
+    override_usage = "funclat profile [KIND] [OPTIONS] <-p PID | -n NAME | --container NAME | --pod NAME | --cgroup PATH | -- COMMAND...>"
+)]
+#[command(group = clap::ArgGroup::new("target").args(TARGETS).required(true).multiple(true))]
 #[command(mut_arg("command", |it| it.help("Start this, and stop when it ends")))]
 #[command(mut_arg("pids", |it| it.help("This process, with all of its threads")))]
 #[command(mut_arg("follow", |it| it.help("Also profile the descendants of the process or command")))]
@@ -91,7 +95,7 @@ pub fn run(args: ProfileArgs) -> Result<u8> {
     let sample_hz = if off_cpu || args.kind == ProfileKind::Cpu { args.hz } else { 0 };
     let mut options = args.target.options();
     options.extend(args.run.user.iter().flat_map(|name| ["--user".to_owned(), name.clone()]));
-    let request = args.target.into_request()?;
+    let (request, followed) = args.target.into_request()?;
     let profile = Profiled {
         weight,
         sample_bytes: if args.kind == ProfileKind::Heap { args.sample_bytes } else { 0 },
@@ -110,5 +114,5 @@ pub fn run(args: ProfileArgs) -> Result<u8> {
         profile: Some(profile),
         ..request
     };
-    args.run.show(request, Extensions::default())
+    args.run.show(request, Extensions::default(), followed)
 }

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use super::find::WHAT;
 use crate::internal::output::{Output, OutputArgs, ValueOutputArgs};
 use crate::internal::recording::parse_duration;
-use crate::internal::session::{self, Extensions, Feed, Frontend, Request};
+use crate::internal::session::{self, Extensions, Feed, Followed, Frontend, Request};
 use crate::internal::tui::{self, Screen};
 
 #[derive(clap::Args)]
@@ -49,7 +49,7 @@ impl RunArgs {
     }
 
     /// Runs a session, with the screen or with reports. Returns funclat's exit status.
-    pub fn show(self, request: Request, extensions: Extensions) -> Result<u8> {
+    pub fn show(self, request: Request, extensions: Extensions, followed: Option<Followed>) -> Result<u8> {
         let (mut request, args) =
             (Request { duration: self.duration, interval: self.interval, ..request }, &self.output);
         let extensions = Extensions { forbids_text: self.forbids_text(), ..extensions };
@@ -67,7 +67,7 @@ impl RunArgs {
         if let (Some(screen), Some(command)) = (&screen, &mut command) {
             screen.divert(command)?;
         }
-        let status = session::run_for(Frontend::Cli, request, extensions, command, |feed| match screen {
+        let status = session::run_for(Frontend::Cli, request, extensions, followed, command, |feed| match screen {
             Some(screen) => tui::run(screen, feed, output, args),
             None => print_reports(feed, output),
         })?;

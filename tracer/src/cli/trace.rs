@@ -70,6 +70,7 @@ impl TraceArgs {
 pub fn run(args: TraceArgs) -> Result<u8> {
     args.run.output.check(&About::default())?;
     let (span, inlined) = (args.find.span.to_query()?, args.find.inlined);
+    let (request, followed) = args.find.into_request()?;
     let request = Request {
         attach: args.attach,
         open_calls: args.max_open_calls,
@@ -80,7 +81,7 @@ pub fn run(args: TraceArgs) -> Result<u8> {
         under: args.under,
         slower_than: args.slower_than,
         range: args.run.output.range,
-        ..args.find.into_request()?
+        ..request
     };
     let extensions = Extensions {
         expressions: args.values.expressions(),
@@ -89,5 +90,5 @@ pub fn run(args: TraceArgs) -> Result<u8> {
         inlined,
         ..Extensions::default()
     };
-    args.run.show(request, extensions)
+    args.run.show(request, extensions, followed)
 }

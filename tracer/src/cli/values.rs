@@ -11,7 +11,7 @@ pub struct ValueArgs {
     /// Print this value with each listed call: a parameter, req->id, str(arg0), a global, or args for all parameters
     #[arg(long, value_name = "EXPR", help_heading = MEASURE)]
     show: Vec<String>,
-    /// One histogram for each value, or each pid, thread, caller or title; given twice, for each pair
+    /// One histogram for each value, or each pid, thread, caller, title or container; given twice, for each pair
     #[arg(long, value_name = "EXPR", help_heading = MEASURE)]
     by: Vec<String>,
     /// Count only such calls: 'size > 4096', 'str(arg0) ~ "select"'

@@ -159,8 +159,13 @@ impl Drop for Trace {
 fn run(request: Request, on_start: &mpsc::Sender<UnboundedSender<Command>>) -> anyhow::Result<Report> {
     let (mut recording, mut notes) = (Recording::default(), Vec::new());
     let command = request.process_command();
-    let exit_status =
-        session::run_for(Frontend::Library, request, Extensions::default(), command, |Feed { messages, commands }| {
+    let exit_status = session::run_for(
+        Frontend::Library,
+        request,
+        Extensions::default(),
+        None,
+        command,
+        |Feed { messages, commands }| {
             let _ = on_start.send(commands);
             for message in messages {
                 match message {
@@ -172,7 +177,8 @@ fn run(request: Request, on_start: &mpsc::Sender<UnboundedSender<Command>>) -> a
                 }
             }
             Ok(())
-        })?;
+        },
+    )?;
     Ok(Report { recording, notes, exit_status })
 }
 

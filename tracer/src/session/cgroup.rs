@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashSet;
 
-use crate::internal::proc;
+use crate::internal::containers::hierarchy;
 use crate::internal::symbols::code_mappings;
 
 #[derive(Clone, Debug)]
@@ -17,7 +17,7 @@ pub struct Cgroup {
 impl Cgroup {
     /// Where the version 2 hierarchy is mounted.
     pub fn roots() -> Vec<PathBuf> {
-        proc::mounts("self").into_iter().filter(|it| it.file_system == b"cgroup2").map(|it| it.point).collect()
+        hierarchy::roots()
     }
 
     /// Takes a folder, or a path from the root of the hierarchy as `/proc/PID/cgroup` and `systemctl status` print it.
@@ -44,8 +44,7 @@ impl Cgroup {
         while let Some(folder) = folders.pop() {
             let listed = fs::read_to_string(folder.join("cgroup.procs")).unwrap_or_default();
             pids.extend(listed.lines().filter_map(|line| line.parse::<u32>().ok()));
-            let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-            folders.extend(entries.map(|entry| entry.path()).filter(|path| path.is_dir()));
+            folders.extend(hierarchy::children(&folder));
         }
         pids.retain(|&pid| pid != 0 && pid != std::process::id());
         pids

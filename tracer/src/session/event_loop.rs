@@ -161,6 +161,7 @@ impl Session {
         self.handle_incidents()?;
         self.find_unreported_exits(now_ns().saturating_sub(TICK.as_nanos() as u64))?;
         self.capture.follow_cpus();
+        self.follow_restarts()?;
         self.debug_facts.as_ref().and_then(DebugFacts::poll).into_iter().for_each(|facts| self.add_facts(facts));
         let open = self.capture.open_calls.sweep(SweepMode::Proof { began_before: now_ns() - YOUNG_NS })?;
         let now_ns = now_ns();

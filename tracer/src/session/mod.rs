@@ -2,6 +2,7 @@
 
 mod allocators;
 mod budget;
+mod by_name;
 mod cgroup;
 mod collect;
 mod commands;
@@ -24,6 +25,7 @@ mod overhead;
 mod probes;
 mod processes;
 mod request;
+mod restarts;
 mod selection;
 mod signals;
 mod start;
@@ -34,6 +36,7 @@ mod view_queue;
 use std::process::{self, Child, ExitStatus};
 
 use anyhow::Result;
+pub(crate) use by_name::processes_named;
 pub use cgroup::Cgroup;
 pub(crate) use extensions::Extensions;
 pub use launch::{CannotRun, find_program};
@@ -42,6 +45,7 @@ pub use probes::Probes;
 pub use processes::kernel_version;
 pub(crate) use processes::uretprobe_version;
 pub use request::{By, Request, Under};
+pub(crate) use restarts::Followed;
 use rustc_hash::FxHashSet;
 pub use target::{name_of, process_of};
 use tokio::time::Instant;
@@ -77,6 +81,7 @@ struct Session {
     /// The update that ends an interval, held until its stacks are named, and the time at which it was made.
     held_update: Option<(Box<DetailedUpdate>, Instant)>,
     exits: ExitWatcher,
+    followed: Option<Followed>,
     signals: SignalListener,
     child: Option<Child>,
     /// The descendants that `--follow` found at the start, each with its start time.
@@ -103,21 +108,22 @@ pub(crate) fn run(
     command: Option<process::Command>,
     view: impl FnOnce(Feed) -> Result<()> + Send,
 ) -> Result<Option<ExitStatus>> {
-    run_for(Frontend::Cli, request, Extensions::default(), command, view)
+    run_for(Frontend::Cli, request, Extensions::default(), None, command, view)
 }
 
-/// Like [`run`], for either frontend.
+/// Like [`run`], for either frontend. `followed` is the container or pod whose cgroup the request has.
 pub(crate) fn run_for(
     frontend: Frontend,
     request: Request,
     extensions: Extensions,
+    followed: Option<Followed>,
     command: Option<process::Command>,
     view: impl FnOnce(Feed) -> Result<()> + Send,
 ) -> Result<Option<ExitStatus>> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let _context = runtime.enter();
     let ((to_view, messages), (commands, orders)) = (ViewQueue::new(), tokio::sync::mpsc::unbounded_channel());
-    let session = Session::start(frontend, request, extensions, command, to_view)?;
+    let session = Session::start(frontend, request, extensions, followed, command, to_view)?;
     std::thread::scope(|scope| {
         let viewer = scope.spawn(|| view(Feed { messages, commands }));
         let status = runtime.block_on(session.run(orders));

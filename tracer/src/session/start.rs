@@ -17,7 +17,7 @@ use super::processes::uretprobe_version;
 use super::signals::SignalListener;
 use super::target::{self, ExitWatcher};
 use super::view_queue::ViewQueue;
-use super::{Cgroup, Extensions, Frontend, Message, Request, Session};
+use super::{Cgroup, Extensions, Followed, Frontend, Message, Request, Session};
 use crate::internal::binary::stop_downloading;
 use crate::internal::capture::{Capture, Config, MappingFeed, Pace, ValueSizes, rights};
 use crate::internal::console;
@@ -39,6 +39,7 @@ impl Session {
         frontend: Frontend,
         request: Request,
         extensions: Extensions,
+        followed: Option<Followed>,
         command: Option<process::Command>,
         mut to_view: ViewQueue,
     ) -> Result<Self> {
@@ -66,9 +67,8 @@ impl Session {
 
         // Fork before any BPF map exists, so that the child inherits none of their descriptors.
         let paused = command.map(PausedChild::fork).transpose()?;
-        let pids = paused.as_ref().map_or(request.pids().to_vec(), |paused| vec![paused.pid]);
-        let mut exits = ExitWatcher::default();
-        pids.iter().try_for_each(|&pid| exits.watch(pid))?;
+        let exits = ExitWatcher::of(paused.as_ref().map_or(request.pids(), |it| std::slice::from_ref(&it.pid)))?;
+        let pids: Vec<u32> = exits.pids().collect();
 
         if request.off_cpu {
             // The kernel's symbols take as long to read as the programs take to load, so both happen at once. If no
@@ -116,7 +116,7 @@ impl Session {
         probes.require_functions()?;
         log::debug!("set the probes");
 
-        let about = about(&request, &probes, &pids);
+        let about = about(&request, &probes, &pids, followed.as_ref());
         let banner = banner(&request, &probes, &about);
         let mut collector = Collector::new(&request, &capture, unwinder)?;
         collector.values.follow(&probes.values);
@@ -146,6 +146,7 @@ impl Session {
             to_view,
             held_update: None,
             exits,
+            followed,
             signals,
             child,
             descendants,
@@ -212,9 +213,10 @@ fn config(request: &Request, probes: &Probes, pids: &[u32]) -> Config {
     }
 }
 
-fn about(request: &Request, probes: &Probes, pids: &[u32]) -> About {
+fn about(request: &Request, probes: &Probes, pids: &[u32], followed: Option<&Followed>) -> About {
     let mut target = match (request.command.first(), pids) {
         (Some(program), [pid]) => format!("{} (pid {pid})", program.display()),
+        (_, []) if let Some(followed) = followed => followed.title(),
         (_, []) if let Some(cgroup) = &request.cgroup => format!("cgroup {}", cgroup.folder.display()),
         (_, []) => format!("every process that maps {}", few(probes.binaries().map(|it| it.name().to_owned()), "file")),
         _ => few(pids.iter().map(|&pid| format!("pid {pid} ({})", target::name_of(pid))), "process"),

@@ -86,6 +86,16 @@ pub fn descendants(ancestors: &[u32]) -> Vec<(u32, u64)> {
 pub struct ExitWatcher(Vec<(u32, AsyncFd<OwnedFd>)>);
 
 impl ExitWatcher {
+    /// Leaves out those that have exited since they were named, as a server's workers do, unless all of them have.
+    pub fn of(pids: &[u32]) -> Result<Self> {
+        let mut watcher = Self::default();
+        let failures: Vec<_> = pids.iter().filter_map(|&pid| Some((pid, watcher.watch(pid).err()?))).collect();
+        match failures.into_iter().find(|&(pid, _)| watcher.is_empty() || start_time(pid).is_some()) {
+            Some((_, error)) => Err(error),
+            None => Ok(watcher),
+        }
+    }
+
     pub fn watch(&mut self, pid: u32) -> Result<()> {
         let id = Pid::from_raw(pid.cast_signed()).context("0 is no process")?;
         let descriptor =

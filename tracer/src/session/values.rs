@@ -12,6 +12,7 @@ use tracer_common::values::{ProgramId, call_tag};
 use super::groups::Groups;
 use super::labels::function_at;
 use crate::internal::capture::{Capture, RawTally, ValueEvent};
+use crate::internal::containers::Membership;
 use crate::internal::plan::{Contents, Layout, ValuePlanner};
 use crate::internal::recording::{CallValues, GroupKey, NOT_GROUPED, OTHER_KEYS, TallyDetails, UNREADABLE_KEY, Value};
 use crate::internal::stacks::Unwinder;
@@ -26,6 +27,7 @@ pub struct ValueDecoder {
     /// The keys of `--by` that are in force.
     by: Vec<String>,
     groups: Groups,
+    containers: Membership,
     /// Those of the `--by` before, under which calls are counted until its probes are gone.
     earlier_groups: Groups,
     /// The values of listed calls whose end is still to be read, by [`call_tag`]: of this turn, and of the last.
@@ -48,9 +50,17 @@ impl ValueDecoder {
     }
 
     /// A call that began under other keys is in no group of those in force.
-    fn key(layout: &Layout, by: &[String], contents: Contents, unwinder: &mut Unwinder) -> GroupKey {
+    fn key(
+        layout: &Layout,
+        by: &[String],
+        contents: Contents,
+        unwinder: &mut Unwinder,
+        containers: &Membership,
+    ) -> GroupKey {
         match layout.keys.iter().map(|slot| &*slot.name).eq(by) {
-            true => layout.key(contents, |pid, address| function_at(unwinder, pid, address)).into(),
+            true => layout
+                .key(contents, |pid, address| function_at(unwinder, pid, address), |pid| containers.label(pid))
+                .into(),
             false => NOT_GROUPED.into(),
         }
     }
@@ -59,7 +69,7 @@ impl ValueDecoder {
         let Some(layout) = self.layout(head.program.get()).cloned() else { return };
         if head.kind.get() == u64::from(events::NEW_KEY) {
             unwinder.advance(head.holder.get());
-            self.groups.add(head.key.get(), || Self::key(&layout, &self.by, contents, unwinder));
+            self.groups.add(head.key.get(), || Self::key(&layout, &self.by, contents, unwinder, &self.containers));
         } else {
             self.waiting[0].insert(head.holder.get(), layout.shown(contents, true));
         }
@@ -89,7 +99,7 @@ impl ValueDecoder {
         let read = |program, contents: Contents| {
             let layout = self.layout(program)?;
             let has_key = !self.by.is_empty() && layout.keys.iter().all(|slot| !slot.is_late);
-            let group = has_key.then(|| Self::key(layout, &self.by, contents, unwinder));
+            let group = has_key.then(|| Self::key(layout, &self.by, contents, unwinder, &self.containers));
             Some(CallValues { shown: layout.shown(contents, false), group })
         };
         capture.values().and_then(|maps| maps.of_open_call(call, read)?).unwrap_or_default()

@@ -37,7 +37,7 @@ pub fn target_files(query: &Query) -> Result<Binaries> {
 
 impl<'a> Locator<'a> {
     pub fn new(query: &'a Query) -> Result<Self> {
-        let processes = query.pids.iter().map(|&pid| Ok((pid, process_files(pid)?))).collect::<Result<_>>()?;
+        let processes = files_by_process(&query.pids)?;
         let mut locator =
             Self { query, processes, located: FxHashMap::default(), default_files: None, notes: Vec::new() };
         // A wrong `-x` is an error even if every pattern names its own library.
@@ -105,8 +105,12 @@ impl<'a> Locator<'a> {
         if !copies.is_empty() {
             return Ok(copies);
         }
-        let theirs: Binaries =
-            self.processes.iter().filter_map(|(pid, files)| in_root_of(*pid, files, &path)).collect();
+        let mut theirs = Binaries::new();
+        for file in self.processes.iter().filter_map(|(pid, files)| in_root_of(*pid, files, &path)) {
+            if !theirs.iter().any(|other| other.shares_inode_with(&file)) {
+                theirs.push(file);
+            }
+        }
         let programs = self.processes.iter().filter_map(|(_, files)| static_program(files, &path));
         let programs: Binaries = programs.collect();
         // A static program loads no library, but its children may.
@@ -179,6 +183,34 @@ impl<'a> Locator<'a> {
             })),
         }
     }
+}
+
+/// Each file is opened once for all the processes. Two containers of one image have files that look different and are
+/// one inode to the kernel's probes, so probing both would count each call twice.
+fn files_by_process(pids: &[u32]) -> Result<Vec<(u32, Binaries)>> {
+    let (mut found, mut known, mut first_gone) = (Vec::new(), FxHashMap::<u64, Binaries>::default(), None);
+    let mut share = |file: Arc<Binary>| {
+        let alike = known.entry(file.elf.data().len() as u64).or_default();
+        alike.iter().find(|other| other.shares_inode_with(&file)).cloned().unwrap_or_else(|| {
+            alike.push(file.clone());
+            file
+        })
+    };
+    for &pid in pids {
+        match process_files(pid) {
+            Ok(files) => found.push((pid, files.into_iter().map(&mut share).collect())),
+            // One of a server's workers can exit at any time, and the others are still to be traced.
+            Err(error) if has_exited(pid) => first_gone = first_gone.or(Some(error)),
+            Err(error) => return Err(error),
+        }
+    }
+    first_gone.filter(|_| found.is_empty()).map_or(Ok(found), Err)
+}
+
+fn has_exited(pid: u32) -> bool {
+    const PF_EXITING: u32 = 4;
+    let stat = procfs::process::Process::new(pid.cast_signed()).and_then(|process| process.stat());
+    stat.map_or_else(|error| matches!(error, procfs::ProcError::NotFound(_)), |stat| stat.flags & PF_EXITING != 0)
 }
 
 /// The files in `mapped` that `path` means: the same file, the file that used to have that path, or else files with

@@ -8,7 +8,7 @@ use funclat_tests::{Report, Sandbox, system_library};
 
 use super::{CRATES, Packages, VERSION};
 use crate::install;
-use crate::shell::{Run, as_root, cargo, target_dir, workspace};
+use crate::shell::{Run, as_root, cargo, cargo_test, target_dir, workspace};
 
 /// A way to install funclat. It leaves `bin/funclat` in the folder that it is given.
 type Installer = fn(&Packages, &Path) -> Result<()>;
@@ -27,6 +27,15 @@ pub fn all(packages: &Packages) -> Result<()> {
         eprintln!("funclat from {source} traces SQLite");
     }
     Ok(())
+}
+
+/// Runs the tests of the image and of the DaemonSet, which are too slow to set up for every change.
+pub fn image(archive: &Path) -> Result<()> {
+    install::debian_packages(&["containerd", "gcc", "iproute2", "openssl", "podman", "runc"])?;
+    install::kubernetes()?;
+    let mut tests = cargo_test();
+    tests.args(["--package", "funclat-tests", "--test", "e2e", "--", "--ignored", "image::"]);
+    tests.env("FUNCLAT_IMAGE", archive).run()
 }
 
 fn from_tarball(packages: &Packages, prefix: &Path) -> Result<()> {

@@ -1,6 +1,7 @@
-//! Builds what is released, into `target/dist/`: a tarball, a Debian package and the crates.
+//! Builds what is released, into `target/dist/`: a tarball, a Debian package, an OCI image and the crates.
 
 mod check;
+mod image;
 mod notices;
 mod tree;
 
@@ -19,9 +20,15 @@ const CRATES: [&str; 2] = ["tracer-common", "funclat"];
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Then install each package in a temporary folder, and trace SQLite with it, through sudo if needed
+    /// Then install each package in a temporary folder and trace with it, and run the image, through sudo if needed
     #[arg(long)]
     check: bool,
+    /// Build, and check, only the image
+    #[arg(long)]
+    image: bool,
+    /// Package this static binary, and do not build one
+    #[arg(long, value_name = "FILE")]
+    funclat: Option<PathBuf>,
 }
 
 struct Packages {
@@ -37,15 +44,23 @@ pub fn run(options: Options) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let name = format!("funclat-{VERSION}-{}-linux", std::env::consts::ARCH);
     let prefix = scratch.path().join(&name);
-    tree::fill(&prefix, &build_static()?)?;
+    let binary = options.funclat.map_or_else(build_static, Ok)?;
+    require_static(&binary)?;
+    tree::fill(&prefix, &binary)?;
 
+    let image = out.join(format!("{name}.oci.tar"));
+    image::build(&prefix, &image)?;
+    if options.image {
+        eprintln!("Wrote {}", image.display());
+        return if options.check { check::image(&image) } else { Ok(()) };
+    }
     let packages =
         Packages { tarball: tarball(&prefix, &name, &out)?, deb: deb(&prefix, &out)?, crates: crates(&out)? };
-    let files = [&packages.tarball, &packages.deb].into_iter().chain(&packages.crates);
+    let files = [&packages.tarball, &packages.deb, &image].into_iter().chain(&packages.crates);
     let sums = Command::new("sha256sum").args(files.filter_map(|file| file.file_name())).current_dir(&out).read()?;
     fs::write(out.join("SHA256SUMS"), format!("{sums}\n"))?;
     eprintln!("Wrote to {}:\n{sums}", out.display());
-    if options.check { check::all(&packages) } else { Ok(()) }
+    if options.check { check::all(&packages).and_then(|()| check::image(&image)) } else { Ok(()) }
 }
 
 /// Builds the static binary. Only the last step differs from a plain release build, so the two share their
@@ -54,10 +69,13 @@ fn build_static() -> Result<PathBuf> {
     cargo(["rustc", "--locked", "--release", "--package", "funclat", "--bin", "funclat", "--"])
         .args(["-Ctarget-feature=+crt-static", "-Cstrip=symbols"])
         .run()?;
-    let binary = target_dir()?.join("release/funclat");
-    let headers = Command::new("readelf").args(["--program-headers", "--dynamic"]).arg(&binary).read()?;
+    Ok(target_dir()?.join("release/funclat"))
+}
+
+fn require_static(binary: &Path) -> Result<()> {
+    let headers = Command::new("readelf").args(["--program-headers", "--dynamic"]).arg(binary).read()?;
     ensure!(!headers.contains("INTERP") && !headers.contains("NEEDED"), "{} is not static", binary.display());
-    Ok(binary)
+    Ok(())
 }
 
 /// The modification time of the files in a package. It is the last commit's, so that a second build gives the same
@@ -66,12 +84,17 @@ fn commit_time() -> Result<String> {
     Command::new("git").args(["log", "-1", "--format=%ct"]).current_dir(workspace()).read()
 }
 
+/// A `tar` that writes the same bytes for the same files, whoever runs it and when.
+fn tar(file: &Path) -> Result<Command> {
+    let mut tar = Command::new("tar");
+    tar.args(["--create", "--sort=name", "--owner=root:0", "--group=root:0"]);
+    tar.arg(format!("--mtime=@{}", commit_time()?)).arg("--file").arg(file);
+    Ok(tar)
+}
+
 fn tarball(prefix: &Path, name: &str, out: &Path) -> Result<PathBuf> {
     let tarball = out.join(format!("{name}.tar.gz"));
-    let mut tar = Command::new("tar");
-    tar.args(["--create", "--gzip", "--sort=name", "--owner=root:0", "--group=root:0"]);
-    tar.arg(format!("--mtime=@{}", commit_time()?)).arg("--file").arg(&tarball);
-    tar.arg(name).current_dir(prefix.join("..")).run()?;
+    tar(&tarball)?.args(["--gzip", name]).current_dir(prefix.join("..")).run()?;
     Ok(tarball)
 }
 

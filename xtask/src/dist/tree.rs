@@ -28,6 +28,7 @@ pub fn fill(prefix: &Path, binary: &Path) -> Result<()> {
     }
     Command::new("gzip").args(["--best", "--no-name"]).arg(prefix.join(GENERATED[0].1)).run()?;
     fs::copy(workspace().join("packaging/funclat@.service"), place("lib/systemd/system/funclat@.service")?)?;
+    fs::copy(workspace().join("packaging/daemonset.yaml"), place("share/doc/funclat/daemonset.yaml")?)?;
     fs::write(place("share/doc/funclat/copyright")?, notices::collect()?)?;
     Command::new("cp").arg("-r").arg(workspace().join("docs/.")).arg(prefix.join("share/doc/funclat")).run()?;
     open_to_all(prefix)

@@ -126,6 +126,7 @@ impl Compiler {
     fn read(&mut self, content: &Content) -> (u8, Form) {
         match content {
             Content::Builtin(Builtin::Pid) => return (Buffer::PID, Form::Number(Format::Unsigned)),
+            Content::Builtin(Builtin::Container) => return (Buffer::PID, Form::Container),
             Content::Builtin(Builtin::Caller) if self.start.host.is_none() => {
                 return (Buffer::RETURN_ADDRESS, Form::Caller);
             }

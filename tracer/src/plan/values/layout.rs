@@ -38,6 +38,8 @@ pub enum Form {
     },
     /// A return address.
     Caller,
+    /// A process's id, which stands for its container.
+    Container,
 }
 
 /// A copy of a buffer, after its head.
@@ -82,11 +84,18 @@ impl Layout {
         self.shown.iter().filter(|slot| has_ended || !slot.is_late).map(read).collect()
     }
 
-    /// The key of the call's group. `function_at` names the code at an address of a process.
-    pub fn key(&self, contents: Contents, mut function_at: impl FnMut(u32, u64) -> String) -> String {
+    /// The key of the call's group. `function_at` names the code at an address of a process, and `container_of` names the
+    /// container of a process.
+    pub fn key(
+        &self,
+        contents: Contents,
+        mut function_at: impl FnMut(u32, u64) -> String,
+        mut container_of: impl FnMut(u32) -> Option<String>,
+    ) -> String {
         let part = |slot: &Slot| match (&slot.form, contents.word(slot.word)?) {
             // A return address can be the first byte of the next function.
             (Form::Caller, address) => Some(function_at(contents.word(Buffer::PID)? as u32, address.wrapping_sub(1))),
+            (Form::Container, pid) => container_of(pid as u32),
             (Form::Number(Format::Register), word) => Some(word.cast_signed().to_string()),
             _ => Some(self.value(slot, contents)?.to_string()),
         };
@@ -99,7 +108,7 @@ impl Layout {
         let bytes = |at: u16| contents.bytes.get(self.texts_at + usize::from(at)..)?.get(..word as u32 as usize);
         let (text, is_cut) = match slot.form {
             Form::Number(ref format) => return Some(format.value(word)),
-            Form::Caller => return Some(Value::Register(word)),
+            Form::Caller | Form::Container => return Some(Value::Register(word)),
             Form::Text { at, style: TextStyle::Hex } => (hex::encode(bytes(at)?), word & CUT != 0),
             Form::Text { at, .. } => (String::from_utf8_lossy(bytes(at)?).into_owned(), word & CUT != 0),
             Form::Words { at } => {

@@ -35,6 +35,7 @@ pub enum Builtin {
     Thread,
     Caller,
     Title,
+    Container,
 }
 
 impl Builtin {
@@ -44,6 +45,7 @@ impl Builtin {
             Self::Thread => "thread",
             Self::Caller => "caller",
             Self::Title => "title",
+            Self::Container => "container",
         }
     }
 }
@@ -51,7 +53,7 @@ impl Builtin {
 impl Key {
     fn parse(text: &str) -> Result<Self> {
         let (text, lower) = (text.trim(), text.trim().to_lowercase());
-        let builtins = [Builtin::Pid, Builtin::Thread, Builtin::Caller, Builtin::Title];
+        let builtins = [Builtin::Pid, Builtin::Thread, Builtin::Caller, Builtin::Title, Builtin::Container];
         if let Some(builtin) = builtins.into_iter().find(|it| it.name() == lower) {
             return Ok(Self::Builtin(builtin));
         }

@@ -81,10 +81,10 @@ impl Mapping {
 type Opened = (File, Option<CopyUp>);
 
 impl Binary {
-    /// The ids under which `/proc/PID/maps` shows this file.
+    /// The ids under which `/proc/PID/maps` shows this file. Each container of an image has an id of its own for it.
     pub(crate) fn mapped_ids(&self) -> Vec<FileId> {
         let in_overlay = if let Some(CopyUp::Original(id)) = self.copy_up { Some(id) } else { None };
-        mapped_id(self.file()).into_iter().chain(in_overlay).collect()
+        mapped_id(self.file()).into_iter().chain(in_overlay).chain(overlay::ids_in_other_mounts(self)).collect()
     }
 }
 

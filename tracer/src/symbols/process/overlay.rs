@@ -7,13 +7,14 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use rustix::fs::{AtFlags, StatxFlags, fstatfs, statx};
 
-use super::Mapping;
 use super::pagemap::MappedPage;
-use crate::internal::binary::{Binary, CopyUp, Root, below, open_file};
+use super::{Mapping, mapped_id};
+use crate::internal::binary::{Binary, CopyUp, FileId, Root, below, open_file};
 use crate::internal::proc::{self, Mount};
 
 pub fn is_in_overlay(file: &File) -> bool {
@@ -34,7 +35,34 @@ pub fn original(current: File, mapping: &Mapping, tid: u32) -> (File, Option<Cop
     }
 }
 
+/// The ids that other overlay mounts give the same file of a layer that they share. A probe reaches it through all of them.
+pub fn ids_in_other_mounts(binary: &Binary) -> Vec<FileId> {
+    if !is_in_overlay(binary.file()) {
+        return Vec::new();
+    }
+    let in_view = |(process, root): (&str, Root)| {
+        let overlays = proc::mounts(process).into_iter().filter(|mount| mount.file_system == b"overlay");
+        overlays.filter_map(move |mount| root.open(&below(&mount.point, binary.path())).ok())
+    };
+    // When funclat runs in a container, only the first process sees the host's mounts.
+    let of_init = Root::of(1).ok().filter(|root| !root.is_ours()).map(|root| ("1", root));
+    let files = [("self", Root::Ours)].into_iter().chain(of_init).flat_map(in_view);
+    files.filter(|file| is_same_lower_file(file, binary.file())).filter_map(|file| mapped_id(&file)).collect()
+}
+
+/// Each overlay mount has its own device, and may put a layer's number in the upper half of an inode's. The rest is
+/// the lower file's, and a copy-up gives a file a new change time.
+fn is_same_lower_file(file: &File, other: &File) -> bool {
+    let facts = |file: &File| file.metadata().ok().map(|it| (it.ino() as u32, it.len(), it.ctime(), it.ctime_nsec()));
+    facts(file).is_some_and(|it| Some(it) == facts(other)) && (is_in_overlay(file) || is_in_overlay(other))
+}
+
 impl Binary {
+    /// Whether a probe in one of the two files is in the other too.
+    pub(crate) fn shares_inode_with(&self, other: &Self) -> bool {
+        self.identity() == other.identity() || is_same_lower_file(self.file(), other.file())
+    }
+
     /// A warning, if probes in this file will miss the process that it was opened for.
     pub(crate) fn copy_up_warning(&self) -> Option<String> {
         matches!(self.copy_up, Some(CopyUp::Unreachable { .. })).then(|| {
