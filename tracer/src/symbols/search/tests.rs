@@ -9,7 +9,8 @@ use crate::internal::binary::Binary;
 use crate::internal::names::{Candidate, Pattern, bare_path, demangle, split_library};
 
 const PIECES: &str = "Get|store|Table|::|:|<|>|(|)|[|]|{|}|*|?|,| |.|/|@|@@|&|-|->|~|const |operator|impl | as | for \
-    |_ZN|_R|17h|5store|E|.cold|[clone |[abi:|é|世|\\|\0|\n|std::string|size_t|(*|$|^|+";
+    |_ZN|_R|17h|5store|E|.cold|[clone |[abi:|é|世|\\|\0|\n|std::string|size_t|(*|$|^|+\
+    |+0x|+0x1100|libversions.so.2|#1 |12: |0x1f| in | (/|[0x1]|::h0123456789abcdef|$LT$|[...]|created by ";
 
 fn odd_text(random: &mut Rng) -> String {
     let pieces: Vec<&str> = PIECES.split('|').collect();
