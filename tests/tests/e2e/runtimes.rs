@@ -69,7 +69,9 @@ fn containers_of_one_image_share_a_row_and_are_told_apart_by_a_key() {
     for (puppet, calls) in puppets.iter().chain([&on_host]).zip([10, 20, 30, 40]) {
         puppet.order(&format!("work {calls}"));
     }
-    let inside = [(first, 10), (second, 20)];
+    // This process has exited before funclat hears of it.
+    podman.work(&second, 5);
+    let inside = [(first, 10), (second, 25)];
     assert_eq!(groups(&of_pod.stop()), inside);
     assert_eq!(
         groups(&of_file.stop()),

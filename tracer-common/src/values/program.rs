@@ -116,6 +116,11 @@ pub enum KernelField {
     AddressSpace,
     ArgumentsStart,
     ArgumentsEnd,
+    /// This and the next three lead from a task to the id of its version 2 cgroup.
+    CgroupSet,
+    Cgroup,
+    CgroupNode,
+    NodeId,
 }
 
 /// The text of a condition.

@@ -9,7 +9,9 @@ use tracer_common::arch::Arch;
 use tracer_common::pairing::options::Values;
 use tracer_common::records::Call;
 use tracer_common::totals::counts_index;
-use tracer_common::values::{Buffer, Head, Literal, Operation, Page, Pool, Program, ProgramId, Step, keys};
+use tracer_common::values::{
+    Buffer, Head, KernelField, Literal, Operation, Page, Pool, Program, ProgramId, Step, keys,
+};
 
 use super::Capture;
 use super::kernel_types::KernelTypes;
@@ -90,8 +92,10 @@ pub(crate) struct ValueMaps {
     functions: u32,
     /// How many programs and steps the maps have.
     written: (usize, usize),
-    /// By [`tracer_common::values::KernelField`].
+    /// By [`KernelField`].
     kernel_offsets: OnceCell<[u64; 4]>,
+    /// Those from `CgroupSet` on, which a kernel without cgroups lacks.
+    cgroup_offsets: OnceCell<[u64; 4]>,
 }
 
 impl ValueMaps {
@@ -110,6 +114,7 @@ impl ValueMaps {
                 functions,
                 written: (1, 0),
                 kernel_offsets: OnceCell::new(),
+                cgroup_offsets: OnceCell::new(),
             })
         }
     }
@@ -123,7 +128,10 @@ impl ValueMaps {
         self.literals.iter().zip(&tables.literals).for_each(|(entry, literal)| entry.set(*literal));
         for (entry, mut step) in self.steps.iter().zip(tables.steps.iter().copied()).skip(self.written.1) {
             if step.operation == Operation::Kernel {
-                step.operand = self.kernel_offsets()?[step.operand as usize];
+                step.operand = match step.operand.checked_sub(KernelField::CgroupSet as u64) {
+                    Some(index) => self.cgroup_offsets()?[index as usize],
+                    None => self.kernel_offsets()?[step.operand as usize],
+                };
             }
             entry.set(step);
         }
@@ -145,6 +153,17 @@ impl ValueMaps {
         // On arm64, `tp_value` starts the structure `uw`.
         let [pointer] = types.offsets("thread_struct", [if Arch::NATIVE == Arch::Arm64 { "uw" } else { "fsbase" }])?;
         Ok(*self.kernel_offsets.get_or_init(|| [thread + pointer, address_space, start, end]))
+    }
+
+    fn cgroup_offsets(&self) -> Result<[u64; 4]> {
+        if let Some(known) = self.cgroup_offsets.get() {
+            return Ok(*known);
+        }
+        let types = KernelTypes::read()?;
+        let offset = |structure, field| types.offsets(structure, [field]).map(|[offset]| offset);
+        let (set, cgroup) = (offset("task_struct", "cgroups")?, offset("css_set", "dfl_cgrp")?);
+        let offsets = [set, cgroup, offset("cgroup", "kn")?, offset("kernfs_node", "id")?];
+        Ok(*self.cgroup_offsets.get_or_init(|| offsets))
     }
 
     /// Runs `read` on the buffer of an open call. `None` if it has none, or has ended meanwhile.

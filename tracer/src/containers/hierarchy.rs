@@ -47,6 +47,11 @@ pub(super) fn populated_below(root: &Path) -> Vec<PathBuf> {
     found
 }
 
+/// The cgroup with this id, which is `root` or one below it.
+pub(super) fn with_id(root: PathBuf, id: u64) -> Option<PathBuf> {
+    if inode(&root) == Some(id) { Some(root) } else { children(&root).find_map(|child| with_id(child, id)) }
+}
+
 pub(super) fn is_id(text: &str) -> bool {
     text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }

@@ -1,55 +1,31 @@
-//! Tells which container a process is in, for `--by container`.
+//! Tells which container a cgroup belongs to, for `--by container`.
 
 use std::cell::RefCell;
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
-use rustc_hash::FxHashMap;
-
-use super::{Container, running};
-use crate::internal::proc;
+use super::{Container, hierarchy, running, short};
 
 /// The key of the processes that are in no container.
 const HOST: &str = "[host]";
 
-/// The containers are looked for only when a process is in a cgroup that has not been seen yet.
+/// The containers that were running at the last look. Another look is taken only for a cgroup that is in none of them.
 #[derive(Default)]
-pub struct Membership(RefCell<Known>);
-
-#[derive(Default)]
-struct Known {
-    /// By a cgroup's path, as `/proc/PID/cgroup` prints it.
-    labels: FxHashMap<PathBuf, String>,
-    containers: Vec<Container>,
-}
+pub struct Membership(RefCell<Vec<Container>>);
 
 impl Membership {
-    /// `None` if the process has gone.
-    pub fn label(&self, pid: u32) -> Option<String> {
-        self.0.borrow_mut().label(pid)
-    }
-}
-
-impl Known {
-    fn label(&mut self, pid: u32) -> Option<String> {
-        let cgroups = proc::text(pid, "cgroup").ok()?;
-        let cgroup = Path::new(cgroups.lines().find_map(|line| line.strip_prefix("0::"))?);
-        if !self.labels.contains_key(cgroup) {
-            if self.innermost(cgroup).is_none() {
-                self.containers = running();
-            }
-            let label = self.innermost(cgroup).map(Container::label);
-            // A container that has just stopped is not listed, and its process must not pass for the host's.
-            let is_alive =
-                || proc::status(pid).is_ok_and(|status| !status.state.starts_with('Z') || status.threads > 1);
-            self.labels.insert(cgroup.to_owned(), label.or_else(|| is_alive().then(|| HOST.to_owned()))?);
+    /// `None` if the cgroup with this id has been removed.
+    pub fn label(&self, id: u64) -> Option<String> {
+        let (cgroup, mut known) = (hierarchy::with_id(hierarchy::widest_root()?, id)?, self.0.borrow_mut());
+        let is_known = |folder: &Path| known.iter().any(|it| it.cgroup == folder);
+        let innermost = cgroup.ancestors().find(|folder| is_known(folder) || hierarchy::container_id(folder).is_some());
+        if !innermost.is_some_and(is_known) {
+            *known = running();
         }
-        self.labels.get(cgroup).cloned()
-    }
-
-    /// Inside a cgroup namespace, a path is relative to that namespace's root, and so lacks the folders that the two share.
-    fn innermost(&self, cgroup: &Path) -> Option<&Container> {
-        let known: PathBuf = cgroup.components().filter(|it| matches!(it, Component::Normal(_))).collect();
-        let mut outwards = known.ancestors().filter(|folder| folder.file_name().is_some());
-        outwards.find_map(|folder| self.containers.iter().find(|it| it.cgroup.ends_with(folder)))
+        // A container that has just stopped is not listed, and must not pass for the host.
+        let label = |folder: &Path| {
+            let listed = known.iter().find(|it| it.cgroup == folder).map(Container::label);
+            listed.or_else(|| Some(short(hierarchy::container_id(folder)?).to_owned()))
+        };
+        cgroup.ancestors().find_map(label).or_else(|| Some(HOST.to_owned()))
     }
 }

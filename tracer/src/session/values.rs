@@ -61,7 +61,7 @@ impl ValueDecoder {
     ) -> GroupKey {
         match layout.keys.iter().map(|slot| &*slot.name).eq(by) {
             true => layout
-                .key(contents, |pid, address| function_at(unwinder, pid, address), |pid| containers.label(pid))
+                .key(contents, |pid, address| function_at(unwinder, pid, address), |id| containers.label(id))
                 .into(),
             false => NOT_GROUPED.into(),
         }

@@ -126,7 +126,6 @@ impl Compiler {
     fn read(&mut self, content: &Content) -> (u8, Form) {
         match content {
             Content::Builtin(Builtin::Pid) => return (Buffer::PID, Form::Number(Format::Unsigned)),
-            Content::Builtin(Builtin::Container) => return (Buffer::PID, Form::Container),
             Content::Builtin(Builtin::Caller) if self.start.host.is_none() => {
                 return (Buffer::RETURN_ADDRESS, Form::Caller);
             }
@@ -151,6 +150,13 @@ impl Compiler {
                 let text_at = self.take_text_room(16);
                 self.emit(Step { text_at, ..step(Operation::ThreadName, to, to, 0) });
                 Form::Words { at: text_at }
+            }
+            Content::Builtin(Builtin::Container) => {
+                self.emit(step(Operation::Kernel, to, to, KernelField::CgroupSet as u64));
+                for field in [KernelField::Cgroup, KernelField::CgroupNode, KernelField::NodeId] {
+                    self.emit(Step { size: 1, ..step(Operation::Kernel, to, to, field as u64) });
+                }
+                Form::Container
             }
             Content::Builtin(Builtin::Title) => Form::Words { at: self.title(to) },
             _ => {

@@ -38,7 +38,7 @@ pub enum Form {
     },
     /// A return address.
     Caller,
-    /// A process's id, which stands for its container.
+    /// A cgroup's id, which stands for its container.
     Container,
 }
 
@@ -85,17 +85,17 @@ impl Layout {
     }
 
     /// The key of the call's group. `function_at` names the code at an address of a process, and `container_of` names the
-    /// container of a process.
+    /// container of a cgroup.
     pub fn key(
         &self,
         contents: Contents,
         mut function_at: impl FnMut(u32, u64) -> String,
-        mut container_of: impl FnMut(u32) -> Option<String>,
+        mut container_of: impl FnMut(u64) -> Option<String>,
     ) -> String {
         let part = |slot: &Slot| match (&slot.form, contents.word(slot.word)?) {
             // A return address can be the first byte of the next function.
             (Form::Caller, address) => Some(function_at(contents.word(Buffer::PID)? as u32, address.wrapping_sub(1))),
-            (Form::Container, pid) => container_of(pid as u32),
+            (Form::Container, cgroup) => container_of(cgroup),
             (Form::Number(Format::Register), word) => Some(word.cast_signed().to_string()),
             _ => Some(self.value(slot, contents)?.to_string()),
         };
