@@ -92,6 +92,10 @@ pub enum Verb {
     IfRemembered,
     /// Forgets [`Action::memo`], and skips the next [`Action::guarded`] actions if the frame had it.
     UnlessRemembered,
+    /// Ends the callees of `--why` that this frame shows to be over.
+    Ascend,
+    /// Does the same, and then starts to time the callee at the call site in [`Action::row`].
+    Descend,
     /// A poll of a future begins, in [`Action::state`]. It resumes the call, and skips the next [`Action::guarded`]
     /// actions, unless it is the future's first.
     Poll,
@@ -128,7 +132,7 @@ pub struct Action {
     /// Those of [`Site`].
     pub flags: u16,
     pub nesting: Nesting,
-    /// One of [`state`].
+    /// One of [`state`]. For [`Verb::Descend`], the parent as [`crate::pairing::options::why::Descent`] has it.
     pub state: u8,
     /// Is added to the value of a [`CallKey::Value`].
     pub key_offset: i32,
@@ -234,6 +238,15 @@ impl Action {
 
     pub const fn cancel(row: u32, key: CallKey) -> Self {
         Self::new(Verb::Cancel, row, key)
+    }
+
+    pub const fn ascend() -> Self {
+        Self::new(Verb::Ascend, 0, CallKey::Frame)
+    }
+
+    /// `target` is where the callee's address is, if it is reached through a pointer.
+    pub const fn descend(site: u32, parent: u8, target: Place) -> Self {
+        Self { state: parent, value: target, ..Self::new(Verb::Descend, site, CallKey::Frame) }
     }
 
     pub const fn offset_by(self, key_offset: i32) -> Self {

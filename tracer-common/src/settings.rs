@@ -56,7 +56,9 @@ pub struct Features {
     pub values: bool,
     /// Calls can be async.
     pub futures: bool,
-    pub _padding: [u8; 5],
+    /// `--why`, which also needs [`Settings::callees`].
+    pub why: bool,
+    pub _padding: [u8; 4],
 }
 
 /// The settings behind most of the programs' code. A trace with none of them runs programs that are compiled without
@@ -70,6 +72,7 @@ pub struct Extras {
     pub actions: bool,
     pub values: bool,
     pub futures: bool,
+    pub why: bool,
 }
 
 impl Extras {
@@ -83,8 +86,9 @@ impl Extras {
 impl Settings {
     #[inline(always)]
     pub fn extras(&self, features: &Features) -> Extras {
-        let (&Self { counters, under, callees, go, .. }, &Features { actions, values, futures, .. }) = (self, features);
-        Extras { counters, under, callees, go, actions, values, futures }
+        let (&Self { counters, under, callees, go, .. }, &Features { actions, values, futures, why, .. }) =
+            (self, features);
+        Extras { counters, under, callees, go, actions, values, futures, why }
     }
 }
 
@@ -141,6 +145,9 @@ pub struct Control {
     pub has_late_values: Shared<u64>,
     /// How often `--budget` has set the probes again. What a probe remembered before that may be of another call.
     pub window: Shared<u64>,
+    /// The row that `--why` follows, and a bit for each of its nodes whose callees are all timed now.
+    pub followed_row: Shared<u64>,
+    pub surveyed: Shared<u64>,
 }
 
 impl Control {

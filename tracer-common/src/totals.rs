@@ -43,6 +43,9 @@ impl CellKey {
     /// The low bits are an [`crate::awaits::AwaitId`], and the cell holds the suspensions there, under the bucket of
     /// their call. That of a root holds the polls, with the number of long ones in [`Cell::blocked_ns`].
     pub const AWAIT: u32 = 1 << 29;
+    /// Both bits: the low ones are a [`crate::pairing::options::why::CallSite`], and the cell holds its calls, under the
+    /// bucket of the traced call.
+    pub const WHY: u32 = Self::CALLEE | Self::UNREADABLE;
     /// With [`Self::AWAIT`]: another traced async call was polling the call, and has this time too.
     pub const NESTED: u32 = 1 << 30;
     /// With [`Self::AWAIT`]: the cell counts the calls that were cancelled there, and has their longest poll.

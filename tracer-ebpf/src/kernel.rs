@@ -2,6 +2,7 @@
 
 mod futures;
 mod spans;
+mod why;
 
 use core::ffi::c_void;
 
@@ -12,7 +13,8 @@ use tracer_common::Shared;
 use tracer_common::actions::{Action, Nesting};
 use tracer_common::awaits::{Await, AwaitId, DynamicAwait};
 use tracer_common::pairing::options::values::{self as call_values, Admission};
-use tracer_common::pairing::options::{Attachments, Callee, Parent, SideTable, SideTables, Values, Waits};
+use tracer_common::pairing::options::why::Descent;
+use tracer_common::pairing::options::{Attachments, Callee, Parent, SideTable, SideTables, Timers, Values, Waits};
 use tracer_common::pairing::{self, Ending, Future, Machine, Sequel, Span, Step};
 use tracer_common::readings::{Meter, Reading, ReadingCell};
 use tracer_common::records::{Call, Label};
@@ -326,6 +328,21 @@ impl<const IS_PLAIN: bool> Machine for Kernel<IS_PLAIN> {
     }
 
     #[inline(always)]
+    fn ascend(&self, thread: Key, frame: u64) -> bool {
+        why::ascend(thread.tag(), frame) != 0
+    }
+
+    #[inline(always)]
+    fn descend(&self, thread: Key, descent: Descent, frame: u64, callee_frame: u64, target: u64) {
+        why::descend(thread.tag(), descent.0, frame, callee_frame, target);
+    }
+
+    #[inline(always)]
+    fn count_survey(&self, call: &Call) {
+        why::count_survey(call.slot.get(), self.epoch);
+    }
+
+    #[inline(always)]
     fn remember(&self, memo: Key, value: u64) {
         spans::remember(memo.tag(), value);
     }
@@ -482,6 +499,7 @@ side_tables!(
     Parent: CALL_PARENTS,
     Reading: CALL_READINGS,
     Span: CALL_SPANS,
+    Timers: THREAD_TIMERS,
     Waits: CALL_WAITS
 );
 

@@ -9,8 +9,8 @@ use tracer_common::actions::Action;
 use tracer_common::awaits::{Await, AwaitId, DynamicAwait};
 use tracer_common::events::{self, StackTop};
 use tracer_common::heap::{Allocator, Block};
+use tracer_common::pairing::options::{Attachments, Callee, Parent, Timers, Values, Waits};
 use tracer_common::pairing::{Future, Span};
-use tracer_common::pairing::options::{Attachments, Callee, Parent, Values, Waits};
 use tracer_common::readings::{Meter, Reading, ReadingCell};
 use tracer_common::records::{Call, Label, Thread};
 use tracer_common::settings::{Control, Features, Settings};
@@ -82,6 +82,9 @@ pub static CALL_READINGS: Array<Reading> = Array::with_max_entries(1, MAPPED);
 pub static CALL_SPANS: Array<Span> = Array::with_max_entries(1, 0);
 #[map]
 pub static CALL_WAITS: Array<Waits> = Array::with_max_entries(1, 0);
+/// By the slot of a thread.
+#[map]
+pub static THREAD_TIMERS: Array<Timers> = Array::with_max_entries(1, 0);
 
 /// The values that actions remember for a stack frame. No probe says that a frame was unwound, so old ones make way.
 #[map]

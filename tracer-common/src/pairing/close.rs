@@ -85,6 +85,9 @@ fn conclude(machine: &impl Machine, call: &Call, owner: u64) {
     if machine.extras().callees {
         machine.stop_callee(call);
     }
+    if machine.extras().why {
+        machine.count_survey(call);
+    }
     if under::has_range(machine) && call.has(Call::PROVISIONAL) && call.has(Site::COUNTED) {
         machine.await_parent(call);
     } else if futures::is_async(machine, call) && call.has(Site::COUNTED) {

@@ -379,38 +379,57 @@ pub(super) fn copy(machine: &impl Machine, to: &Call, from: &Call) {
     }
 }
 
-/// Adds the polls and the awaits of a call that has been counted to the totals. An unwound call was cancelled, unless
-/// it was in a poll.
+/// How many turns of [`count_next`] one call can take.
+pub(super) const COUNTING_TURNS: u32 = KEPT_AWAITS as u32 + 2;
+
+/// Adds the polls and the awaits of a call that has been counted to the totals.
 #[inline(always)]
 pub fn count_future(machine: &impl Machine, call: &Call) {
-    let Some(future) = future(machine, call).filter(|_| !call.has(Call::DROPPED)) else { return };
-    if call.has(Call::UNWOUND) {
-        if future.polled_at.get() == 0
-            && let Some(cell) = cell(machine, call, future.at.get() | CellKey::CANCELLED)
-        {
-            cell.count.add(1);
-            cell.max_ns.raise(future.longest_poll_ns.get());
+    machine.repeat(COUNTING_TURNS, move || count_next(machine, call));
+}
+
+/// Moves one of the call's figures into the totals. Returns false if none was left. A call that has waited for its
+/// `--under` parent is counted inside a loop already, and the stack has no room for another.
+#[inline(always)]
+pub(super) fn count_next(machine: &impl Machine, call: &Call) -> bool {
+    let Some(future) = future(machine, call).filter(|it| it.polls.get() != 0 && !call.has(Call::DROPPED)) else {
+        return false;
+    };
+    let total = total(future, u64::from(future.used.get()).wrapping_sub(1)).filter(|_| !call.has(Call::UNWOUND));
+    let subject = match total {
+        Some(total) => {
+            future.used.set(future.used.get() - 1);
+            if total.count.get() == 0 {
+                return true;
+            }
+            total.at.get() | future.nested.get()
         }
-        return;
-    }
-    if let Some(cell) = cell(machine, call, future.root.get()) {
-        cell.count.add(future.polls.get().into());
-        cell.sum_ns.add(future.polling_ns.get());
-        cell.max_ns.raise(future.longest_poll_ns.get());
-        cell.blocked_ns.add(future.long_polls.get().into());
-    }
-    future.cursor.set(0);
-    machine.repeat(future.used.get(), move || {
-        let Some(total) = total(future, future.cursor.get()) else { return false };
-        future.cursor.set(future.cursor.get() + 1);
-        if total.count.get() != 0
-            && let Some(cell) = cell(machine, call, total.at.get() | future.nested.get())
-        {
+        // An unwound call was cancelled, unless it was in a poll.
+        None if call.has(Call::UNWOUND) && future.polled_at.get() != 0 => return false,
+        None if call.has(Call::UNWOUND) => future.at.get() | CellKey::CANCELLED,
+        None => future.root.get(),
+    };
+    match (cell(machine, call, subject), total) {
+        (Some(cell), Some(total)) => {
             cell.count.add(total.count.get().into());
             cell.sum_ns.add(total.sum_ns.get());
         }
-        true
-    });
+        (Some(cell), None) if call.has(Call::UNWOUND) => {
+            cell.count.add(1);
+            cell.max_ns.raise(future.longest_poll_ns.get());
+        }
+        (Some(cell), None) => {
+            cell.count.add(future.polls.get().into());
+            cell.sum_ns.add(future.polling_ns.get());
+            cell.max_ns.raise(future.longest_poll_ns.get());
+            cell.blocked_ns.add(future.long_polls.get().into());
+        }
+        (None, _) => {}
+    }
+    if total.is_none() {
+        future.polls.set(0);
+    }
+    true
 }
 
 #[inline(always)]

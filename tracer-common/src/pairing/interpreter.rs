@@ -3,12 +3,13 @@
 use super::close::Ending;
 use super::futures::{self, Sequel, Step};
 use super::options::callees;
+use super::options::why::{DEEPEST_CALLEE, Descent};
 use super::probe::{is_taken, note_step};
 use super::{Frame, Machine, Registers, enter, leave, value_at};
 use crate::Shared;
 use crate::actions::{Action, KeyKind, Verb, When};
 use crate::records::Call;
-use crate::site::Site;
+use crate::site::{Register, Site};
 use crate::table::{Key, Table};
 use crate::totals::Counter;
 use crate::values::Buffer;
@@ -59,6 +60,13 @@ fn run(machine: &impl Machine, registers: &impl Registers, hit: &mut Hit, positi
     if machine.extras().futures && action.verb as u8 >= Verb::Poll as u8 {
         return step_future(machine, registers, hit, position, action);
     }
+    if machine.extras().why && matches!(action.verb, Verb::Ascend | Verb::Descend) {
+        end_callees(machine, &hit.frame, 0);
+        if action.verb == Verb::Descend {
+            descend(machine, registers, &hit.frame, action);
+        }
+        return;
+    }
     let Some(key) = key(machine, registers, &hit.frame, action) else { return unreadable_key(machine, action) };
     if action.verb == Verb::Open {
         enter::enter(machine, registers, action, &hit.frame, key);
@@ -77,8 +85,36 @@ fn run(machine: &impl Machine, registers: &impl Registers, hit: &mut Hit, positi
         let hit = &*hit;
         machine.in_own_frame(move || switch_callee(machine, registers, hit, action, call));
     } else if let Some(ending) = leave::follow(machine, registers, &action.edge, call, hit.now.get()) {
+        if machine.extras().why && action.key == KeyKind::Frame {
+            end_callees(machine, &hit.frame, 1);
+        }
         leave::end(machine, call, ending, hit.now.get(), hit.frame.owner(), action.key == KeyKind::Frame);
     }
+}
+
+/// Ends the callees of `--why` that are over, as seen from `above` bytes above this frame. One byte is enough to end a
+/// callee that has taken over the frame.
+#[inline(always)]
+fn end_callees(machine: &impl Machine, frame: &Frame, above: u64) {
+    machine.repeat(DEEPEST_CALLEE, move || machine.ascend(frame.thread_key(machine), frame.offset.wrapping_add(above)));
+}
+
+#[inline(always)]
+fn descend(machine: &impl Machine, registers: &impl Registers, frame: &Frame, action: &Action) {
+    let mut slot = 0;
+    if action.state & Descent::NO_PARENT == Descent::NO_PARENT {
+        let Some(call) = machine.calls().find(frame.key(None)) else { return };
+        slot = call.slot.get();
+    }
+    let target = value_at(machine, registers, &action.value).unwrap_or(0);
+    let callee_frame = registers.fixed(Register::SP).wrapping_sub(8).wrapping_sub(frame.base);
+    machine.descend(
+        frame.thread_key(machine),
+        Descent::new(action.row, action.state, slot),
+        frame.offset,
+        callee_frame,
+        target,
+    );
 }
 
 #[inline(always)]

@@ -4,6 +4,7 @@ use super::close::Ending;
 use super::futures::{Sequel, Step};
 use super::options::SideTables;
 use super::options::values::Admission;
+use super::options::why::Descent;
 use crate::Shared;
 use crate::actions::{Action, Nesting};
 use crate::awaits::{Await, AwaitId, DynamicAwait};
@@ -70,6 +71,13 @@ pub trait Machine: SideTables + Sized {
     fn await_node(&self, id: AwaitId) -> Option<&Await>;
     /// Also asks user space to resolve it, if it is new.
     fn dynamic_await(&self, seen: DynamicAwait) -> AwaitId;
+
+    /// Runs [`super::options::why::ascend`]. In BPF this and the next two are global functions.
+    fn ascend(&self, thread: Key, frame: u64) -> bool;
+    /// Runs [`super::options::why::descend`].
+    fn descend(&self, thread: Key, descent: Descent, frame: u64, callee_frame: u64, target: u64);
+    /// Runs [`super::options::why::count_survey`].
+    fn count_survey(&self, call: &Call);
 
     /// Keeps a value until it is forgotten, or until many newer ones have pushed it out.
     fn remember(&self, memo: Key, value: u64);

@@ -4,7 +4,8 @@ use std::cell::{Cell as Variable, RefCell};
 use std::collections::HashMap;
 
 use super::options::values::{self, Admission};
-use super::options::{Attachments, Callee, Parent, SideTable, SideTables, Values, Waits};
+use super::options::why::{self, Descent};
+use super::options::{Attachments, Callee, Parent, SideTable, SideTables, Timers, Values, Waits};
 use super::*;
 use crate::Shared;
 use crate::actions::{Action, CallKey, Nesting};
@@ -47,7 +48,7 @@ struct Host {
 }
 
 #[derive(Default)]
-struct SideRecords(Attachments, Callee, Values, Parent, Reading, Waits, Span, Future);
+struct SideRecords(Attachments, Callee, Values, Parent, Reading, Waits, Span, Future, Timers);
 
 macro_rules! side_tables {
     ($($field:tt $record:ty)*) => {$(
@@ -59,7 +60,7 @@ macro_rules! side_tables {
     )*};
 }
 
-side_tables!(0 Attachments 1 Callee 2 Values 3 Parent 4 Reading 5 Waits 6 Span 7 Future);
+side_tables!(0 Attachments 1 Callee 2 Values 3 Parent 4 Reading 5 Waits 6 Span 7 Future 8 Timers);
 
 impl SideTables for Host {}
 
@@ -123,6 +124,15 @@ impl Machine for Host {
     }
     fn dynamic_await(&self, _: DynamicAwait) -> AwaitId {
         DynamicAwait::UNRESOLVED
+    }
+    fn ascend(&self, thread: Key, frame: u64) -> bool {
+        why::ascend(self, thread, frame)
+    }
+    fn descend(&self, thread: Key, descent: Descent, frame: u64, callee_frame: u64, target: u64) {
+        why::descend(self, thread, descent, frame, callee_frame, target);
+    }
+    fn count_survey(&self, call: &Call) {
+        why::count_survey(self, call);
     }
     fn saved_registers(&self) -> u64 {
         0

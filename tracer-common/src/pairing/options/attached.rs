@@ -5,9 +5,9 @@
 //! and no value of the head ever belongs to two calls: a list ends in the link of its own call, and a list that takes no
 //! more records has [`NO_LINK`] as its head.
 
-use super::{side_record, values};
+use super::{side_record, under, values};
 use crate::Shared;
-use crate::pairing::{Machine, linked};
+use crate::pairing::{Machine, futures, linked};
 use crate::records::{Call, NO_LINK};
 use crate::table::{FREE, Table};
 
@@ -79,12 +79,15 @@ pub fn flush<M: Machine>(machine: &M, call: &Call, count: impl Fn(&M, &Call, &Ca
         return;
     }
     // Twice the limit leaves turns for records that arrive meanwhile.
-    machine.repeat(2 * ATTACHED_LIMIT, move || {
+    machine.repeat(2 * ATTACHED_LIMIT * futures::COUNTING_TURNS, move || {
         let Some(list) = attachments(machine, call) else { return false };
         let head = list.next.get();
         let Some(record) = linked(machine, head).filter(|record| record.has(Call::ATTACHED)) else {
             return !list.next.replace(head, NO_LINK);
         };
+        if !call.has(Call::UNWOUND | Call::DROPPED) && under::count_childs_future(machine, call, record) {
+            return true;
+        }
         let Some(entry) = attachments(machine, record) else { return false };
         if !list.next.replace(head, entry.next.get()) {
             return true;

@@ -9,12 +9,14 @@ pub(super) mod counters;
 pub(super) mod off_cpu;
 pub(super) mod under;
 pub mod values;
+pub mod why;
 
 pub use attached::Attachments;
 pub use callees::Callee;
 pub use off_cpu::Waits;
 pub use under::Parent;
 pub use values::Values;
+pub use why::Timers;
 
 use super::{Future, Machine, Span, futures};
 use crate::readings::Reading;
@@ -26,7 +28,7 @@ pub trait SideTable<Record> {
     fn side_record(&self, slot: u32) -> Option<&Record>;
 }
 
-/// The side tables of all options.
+/// The side tables of all options. [`Timers`] are by the slot of a thread.
 pub trait SideTables:
     SideTable<Attachments>
     + SideTable<Callee>
@@ -35,6 +37,7 @@ pub trait SideTables:
     + SideTable<Parent>
     + SideTable<Reading>
     + SideTable<Span>
+    + SideTable<Timers>
     + SideTable<Waits>
 {
 }

@@ -119,18 +119,30 @@ fn keep_copy(machine: &impl Machine, call: &Call) {
     }
 }
 
+#[inline(always)]
+fn is_in_range(machine: &impl Machine, parent: &Call) -> bool {
+    let [low, high] = machine.settings().parent_ns;
+    (low..=high).contains(&parent.latency_ns.get())
+}
+
+/// Takes one turn at counting the polls and awaits of an async call that has waited for `parent`. Returns false once
+/// there is nothing left to count.
+#[inline(always)]
+pub fn count_childs_future(machine: &impl Machine, parent: &Call, child: &Call) -> bool {
+    has_range(machine)
+        && futures::is_async(machine, child)
+        && is_in_range(machine, parent)
+        && futures::count_next(machine, child)
+}
+
 /// Counts a call that has waited for `parent`, if the parent's latency is in range.
 #[inline(always)]
 pub fn count_child(machine: &impl Machine, parent: &Call, child: &Call) {
-    let [low, high] = machine.settings().parent_ns;
-    if (low..=high).contains(&parent.latency_ns.get())
+    if is_in_range(machine, parent)
         && let Some(counts) = machine.counts(child.function.get())
     {
         counts.entered.add(1);
         values::count_unreadable(machine, child);
         close::count(machine, child);
-        if futures::is_async(machine, child) {
-            machine.count_future(child);
-        }
     }
 }

@@ -111,7 +111,10 @@ pub fn find(terms: &[Term], all_hits: &mut [Hits], files: &[&Arc<Binary>], scope
             let is_mangled = |(at, symbol): &(usize, Symbol)| *at == file && symbol.name.starts_with('_');
             let names_part = ["{closure", ".actor", ".resume", ".destroy"].iter().any(|it| term.text.contains(it));
             let is_few = hits.symbols.len() <= FEW_SYMBOLS && hits.symbols.iter().any(is_mangled);
-            term.applies_to(binary) && !names_part && (scope == InlinedScope::All || hits.symbols.is_empty() || is_few)
+            term.applies_to(binary)
+                && term.address.is_none()
+                && !names_part
+                && (scope == InlinedScope::All || hits.symbols.is_empty() || is_few)
         };
         let wanted: Vec<_> = terms.iter().zip(&*all_hits).filter(is_wanted).collect();
         if wanted.is_empty() {
