@@ -51,6 +51,80 @@ fn a_regression_fails_the_gate_and_is_red_in_the_flame_graph() {
     passes.iter().for_each(|args| drop(sandbox.output(&format!("funclat diff {args}"))));
 }
 
+/// Each cause's state, the functions of its stack, and its change in microseconds.
+fn causes(parent: &Value) -> Vec<(&str, Vec<&str>, i64)> {
+    let causes = parent["causes"].as_array().unwrap().iter().filter(|cause| cause["state"] != "runqueue");
+    let causes = causes.map(|cause| {
+        let stack = cause["stack"].as_array().unwrap().iter().map(|name| name.as_str().unwrap()).collect();
+        let change_ns = cause["after"].as_i64().unwrap() - cause["before"].as_i64().unwrap();
+        (cause["state"].as_str().unwrap(), stack, change_ns / 1000)
+    });
+    causes.collect()
+}
+
+fn diff_json(sandbox: &Sandbox, args: &str) -> Value {
+    serde_json::from_str(&sandbox.output(&format!("funclat diff --format json {args}"))).unwrap()
+}
+
+#[test]
+fn the_extra_time_is_traced_to_the_stacks_that_changed_and_to_no_other() {
+    let sandbox = Sandbox::with("profile/pool.c");
+    for (name, options, args) in [("a", "--off-cpu", "0 500"), ("b", "--off-cpu", "4000 5500"), ("c", "", "0 5500")] {
+        sandbox.output(&format!("funclat {options} --by caller --hz 999 -o {name}.funclat run_job -- ./pool {args}"));
+    }
+    for (files, sign) in [("a.funclat b.funclat", 1), ("b.funclat a.funclat", -1)] {
+        let document = diff_json(&sandbox, files);
+        let mut found = causes(&document["functions"][0]["extra_time"]);
+        found.sort();
+        let [(on_cpu, checking, checking_us), (asleep, committing, committing_us)] = &found[..] else {
+            panic!("{found:?}")
+        };
+        assert_eq!([*on_cpu, checking[1], *asleep, committing[1]], ["cpu", "check", "sleep", "commit"]);
+        assert!((3000..5000).contains(&(sign * checking_us)) && sign * committing_us > 4000, "{found:?}");
+    }
+    let text = sandbox.output("funclat diff a.funclat b.funclat").split_whitespace().collect::<Vec<_>>().join(" ");
+    for phrase in ["longer, from", "asleep: from", "run_job > check", "is due to worker", "its calls went from"] {
+        assert!(text.contains(phrase), "no {phrase} in {text}");
+    }
+    assert_eq!(diff_json(&sandbox, "b.funclat b.funclat")["functions"][0]["extra_time"], Value::Null);
+    sandbox.run("funclat diff a.funclat b.funclat --range 1h..").assert_says(&["Not both recordings have a call"]);
+
+    // The waits of one side alone must not read as new or as gone.
+    let document = diff_json(&sandbox, "a.funclat c.funclat");
+    let extra = &document["functions"][0]["extra_time"];
+    assert!(
+        causes(extra).iter().all(|cause| cause.0 == "cpu") && extra["unsampled"]["after"].as_u64() > Some(5_000_000)
+    );
+    sandbox.run("funclat diff a.funclat c.funclat").assert_says(&["off the CPU", "record both with --off-cpu"]);
+}
+
+#[test]
+fn two_profiles_differ_in_the_function_that_got_slower() {
+    let sandbox = Sandbox::with("profile/pool.c");
+    for (name, args) in [("a", "0 500"), ("b", "4000 5500")] {
+        sandbox.output(&format!("funclat profile wall --hz 999 -o {name}.funclat -- ./pool {args}"));
+    }
+    let files = "a.funclat b.funclat --weight cpu";
+    let failed = sandbox.run(&format!("funclat diff {files} --fail-over 100 -o d.json -o d.csv -o d.folded -o d.svg"));
+    failed.assert_status(1).assert_says(&["CPU time rose by more than 100%", "run_job > check"]);
+    let profile = &serde_json::from_str::<Value>(&sandbox.read("d.json")).unwrap()["profile"];
+    let found = causes(profile);
+    assert!(found.len() == 1 && found[0].1.contains(&"check") && (300_000..500_000).contains(&found[0].2), "{found:?}");
+    let rows = query_csv(&sandbox, "d.csv", r#"select name, noise from t where name in ("check", "parse")"#);
+    assert_eq!(
+        Value::from(rows),
+        serde_json::json!([{"name": "check", "noise": "false"}, {"name": "parse", "noise": "true"}])
+    );
+    assert_eq!(profile["threads"][0]["name"], "worker");
+    assert!(sandbox.read("d.folded").contains("run_job;check ") && sandbox.read("d.svg").contains("<title>check ("));
+    sandbox.output("funclat diff b.funclat a.funclat --weight cpu --fail-over 0");
+
+    // The idle workers wait longer too, which is an effect and not a cause.
+    let document = diff_json(&sandbox, "a.funclat b.funclat --weight block");
+    let found = causes(&document["profile"]);
+    assert!(found[0].1.contains(&"commit") && found.iter().all(|cause| !cause.1.contains(&"next_job")), "{found:?}");
+}
+
 #[test]
 fn a_recording_is_within_noise_of_itself_and_a_gate_with_nothing_to_judge_fails() {
     let (sandbox, _) = recorded_shop();

@@ -184,6 +184,22 @@ fn threads_that_were_blocked_before_count_in_full_also_if_the_target_is_killed()
 }
 
 #[test]
+fn a_pool_s_idle_workers_are_counted_and_are_not_the_finding() {
+    let sandbox = Sandbox::with("profile/pool.c");
+    let run = finish(&sandbox, sandbox.start(&format!("funclat profile block {FILES} -- ./pool 0 8000")));
+    assert_eq!(run.profile.text("command"), "funclat --off-cpu commit -- ./pool 0 8000", "{}", run.output);
+    let (findings, idle) = run.output.stdout.split_once("Idle threads").unwrap();
+    let first = findings.lines().skip_while(|line| !line.starts_with("Flat")).nth(1).unwrap();
+    assert!(first.starts_with("commit ") && findings.contains(" idle") && idle.contains("next_job"), "{}", run.output);
+
+    // Three of the four workers are idle, unless they wait for a CPU. The files keep their waits.
+    let idle = run.profile.rows("idle");
+    let workers = idle.iter().find(|wait| wait.text("thread") == "worker").unwrap();
+    assert!((1.0..4.0).contains(&workers["threads"].as_f64().unwrap()), "{}", run.output);
+    assert_eq!(workers.number("total"), run.stacks.through(&["next_job", "pthread_cond_wait"]).total_ns());
+}
+
+#[test]
 fn a_wait_that_lasts_is_counted_in_each_interval() {
     let sandbox = planted();
     let target = start(&sandbox, "./planted");
@@ -299,5 +315,15 @@ fn what_a_profile_cannot_do_is_refused() {
         sandbox.output(&format!("funclat profile {kind} -o {kind}.funclat -- ./planted nothing"));
     }
     sandbox.run("funclat report cpu.funclat mutex.funclat").assert_refused(1, &["can't be merged"]);
-    sandbox.run("funclat diff cpu.funclat cpu.funclat").assert_refused(1, &["-diff_base"]);
+    for (args, phrase) in [
+        ("cpu.funclat mutex.funclat", "--weight"),
+        ("cpu.funclat mutex.funclat --weight block", "cpu.funclat has nothing to compare"),
+        ("cpu.funclat cpu.funclat --range p99..", "timed calls"),
+        ("cpu.funclat cpu.funclat --fail-over 5 --fail-on p50", "timed calls"),
+    ] {
+        sandbox.run(&format!("funclat diff {args}")).assert_refused(2, &[phrase]);
+    }
+    sandbox.output("funclat diff cpu.funclat mutex.funclat --weight cpu -o diff.svg");
+    sandbox.output("funclat -o trace.funclat obey -- ./planted nothing");
+    sandbox.run("funclat diff trace.funclat cpu.funclat").assert_refused(1, &["cpu.funclat is a profile"]);
 }

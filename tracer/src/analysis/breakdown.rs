@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::NEARLY_ALL;
 use super::blame::{is_own_code, significant_depth};
+use super::idle::IdleWaits;
 use crate::internal::names::bare_name;
 use crate::internal::recording::{
     Activity, Frame, FrameId, FrameKind, Selection, StackId, StackTime, State, View, WHOLE_PROCESS, Weight,
@@ -36,6 +37,8 @@ pub struct Breakdown {
     /// The costliest first. Stacks with the same functions are merged.
     pub stacks: Vec<(StackId, Cost)>,
     pub states: BTreeMap<State, u64>,
+    /// The waits that [`Breakdown::without_idle`] has left out of every other field.
+    pub(crate) set_apart: IdleWaits,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,6 +62,8 @@ pub struct FunctionCost {
     pub timeable: u64,
     /// The part of `timeable` that is in idle waits; see [`Breakdown::idle`].
     idle: u64,
+    /// The variance of the sampling error in `own.amount`.
+    pub(crate) own_variance: f64,
     pub is_own_code: bool,
 }
 
@@ -102,12 +107,27 @@ struct BreakdownBuilder<'a> {
 
 impl Breakdown {
     pub fn new(view: &View, weight: Weight) -> Self {
+        Self::leaving_out(view, weight, IdleWaits::default())
+    }
+
+    /// Leaves out the time in which threads only wait for work.
+    pub(crate) fn without_idle(view: &View, weight: Weight) -> Self {
+        Self::leaving_out(view, weight, IdleWaits::find(view, weight))
+    }
+
+    fn leaving_out(view: &View, weight: Weight, set_apart: IdleWaits) -> Self {
         let mut times = view.period.stacks(&Selection { function: Some(WHOLE_PROCESS), range: None, weight });
+        times.retain(|time| !set_apart.contains(time.place));
         // Sort, so that ties and each function's representative frame come out the same in every run.
         times.sort_by_key(|time| (Reverse(time.weight), time.place.stack));
         let mut builder = BreakdownBuilder::default();
         (1..).zip(&times).for_each(|(number, time)| builder.add(view, time, number));
-        Self { weight, ..builder.finish() }
+        Self { weight, set_apart, ..builder.finish() }
+    }
+
+    /// Whether idle threads were set apart, and hardly anything is left: under a hundredth of one thread's time.
+    pub(crate) fn is_all_idle(&self, view: &View) -> bool {
+        !self.set_apart.waits.is_empty() && self.all.amount < view.period.duration_ns() / 100
     }
 
     pub fn share(&self, amount: u64) -> f64 {
@@ -161,6 +181,7 @@ impl<'a> BreakdownBuilder<'a> {
                             total: 0,
                             timeable: 0,
                             idle: 0,
+                            own_variance: 0.0,
                             is_own_code,
                         });
                         self.seen_in.push(0);
@@ -225,6 +246,7 @@ impl<'a> BreakdownBuilder<'a> {
         grow(&mut thread.parts[state.part()], time.weight);
         if let Some(owner) = blamed.or(path.last().copied()) {
             breakdown.functions[owner].own.add(time);
+            breakdown.functions[owner].own_variance += (time.weight as f64).powi(2) / time.count.max(1) as f64;
             grow(by_function.entry(owner).or_default(), time.weight);
         }
         self.stacks.entry(path).or_insert((key.stack, Cost::default())).1.add(time);

@@ -9,6 +9,7 @@ mod comparison;
 mod explanation;
 mod group_choice;
 mod heat_map;
+mod idle;
 mod lines;
 mod off_cpu;
 
@@ -19,10 +20,13 @@ pub use call_tree::{
     CallNodeId, CallRange, CallTree, FrameLabels, Grouping, LabelId, NodeWeight, ROOT, SampleSelection, TreeOptions,
     Weights, from_function, state_phrase,
 };
-pub(crate) use comparison::GroupPair;
 pub use comparison::{Change, Comparison, Measure, Pair};
+pub(crate) use comparison::{
+    ChangedCause, CostChange, Explainer, ExtraTime, GroupEffect, GroupPair, ProfileComparison,
+};
 pub use explanation::{Cause, Cohort, ENOUGH_SAMPLES, Explanation, NEARLY_ALL, slow_range};
 pub(crate) use group_choice::GroupChoice;
 pub use heat_map::HeatMap;
+pub(crate) use idle::IdleWaits;
 pub(crate) use lines::{Line, LineTable, Subjects};
 pub use off_cpu::{CpuUse, has_untraced_waits};

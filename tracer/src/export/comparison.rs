@@ -9,10 +9,13 @@ use serde_json::{Map, Value, json};
 
 use super::json::{FORMAT, Statistics, losses};
 use super::{Kind, csv, flame, values};
-use crate::internal::analysis::{Change, Comparison, GroupPair, Pair};
-use crate::internal::recording::{FunctionId, LatencyRange, View, Weight};
+use crate::internal::analysis::{
+    Change, ChangedCause, Comparison, CostChange, Explainer, ExtraTime, GroupEffect, GroupPair, Pair, ProfileComparison,
+};
+use crate::internal::recording::{FunctionId, LatencyRange, Recording, View, Weight};
 
 pub const KINDS: [Kind; 4] = [Kind::Json, Kind::Csv, Kind::Folded, Kind::FlameGraph];
+const COLUMNS: &str = "name,object,measure,before,after,percent,noise";
 
 /// `range` and `weight` choose the stacks.
 pub fn write(
@@ -23,21 +26,40 @@ pub fn write(
     out: &mut dyn Write,
 ) -> Result<()> {
     // Compare wall time only if both recordings have it. Otherwise the off-CPU time of one would look like a change.
-    let is_split = comparison.recordings.iter().all(|recording| recording.total().off_cpu);
-    let weight = weight.or(Some(if is_split { Weight::Wall } else { Weight::Cpu }));
+    let weight = weight.or(Some(if comparison.is_split() { Weight::Wall } else { Weight::Cpu }));
     let views = comparison.recordings.map(|recording| View { range, weight, ..View::of(recording) });
     match kind {
-        Kind::Json => Ok(values::write_line(&document(comparison), out)?),
+        Kind::Json => Ok(values::write_line(&document(comparison, range), out)?),
         Kind::Csv => table(comparison, out),
-        Kind::Folded => Ok(folded(comparison, &views)?.iter().try_for_each(|line| writeln!(out, "{line}"))?),
-        Kind::FlameGraph => {
+        _ => {
             let subtitle = "Widths are after. Red takes more time a call than before, and blue less.";
-            let mut lines = folded(comparison, &views)?;
+            stacks(kind, folded(comparison, &views)?, &views[1], subtitle, out)
+        }
+    }
+}
+
+/// Like [`write`], for two profiles. Their stacks include the idle threads, as those of one profile do.
+pub(crate) fn write_profiles(kind: Kind, comparison: &ProfileComparison, out: &mut dyn Write) -> Result<()> {
+    match kind {
+        Kind::Json => Ok(values::write_line(&profile_document(comparison), out)?),
+        Kind::Csv => profile_table(comparison, out),
+        _ => {
+            let ([before, after], scale) = (&comparison.views, comparison.scale.unwrap_or(1.0));
+            let lines = side_by_side(before, |_, amount| (amount as f64 * scale) as u64, after)?;
+            stacks(kind, lines, after, "Widths are after. Red costs more than before, and blue less.", out)
+        }
+    }
+}
+
+fn stacks(kind: Kind, mut lines: Vec<String>, after: &View, subtitle: &str, out: &mut dyn Write) -> Result<()> {
+    match kind {
+        Kind::Folded => Ok(lines.iter().try_for_each(|line| writeln!(out, "{line}"))?),
+        Kind::FlameGraph => {
             // A graph whose every width is zero cannot be drawn.
             if lines.iter().all(|line| line.ends_with(" 0")) {
                 lines.clear();
             }
-            flame::draw(lines, &views[1], subtitle, Default::default(), out)
+            flame::draw(lines, after, subtitle, Default::default(), out)
         }
         _ => bail!("a comparison has no such format"),
     }
@@ -57,8 +79,12 @@ fn folded(comparison: &Comparison, views: &[View; 2]) -> Result<Vec<String>> {
         let scale = Some(calls(pair, 1) / calls(pair, 0)).filter(|scale| scale.is_normal()).unwrap_or(1.0);
         scales.extend(pair.sides[0].ids.iter().map(|&id| (id, scale)));
     }
-    let before = flame::fold(&views[0], |id, ns| (ns as f64 * scales[&id]) as u64);
-    let after = flame::fold(&views[1], |_, ns| ns);
+    side_by_side(&views[0], |id, ns| (ns as f64 * scales[&id]) as u64, &views[1])
+}
+
+/// `scale` adjusts a function's cost before.
+fn side_by_side(before: &View, scale: impl Fn(FunctionId, u64) -> u64, after: &View) -> Result<Vec<String>> {
+    let (before, after) = (flame::fold(before, scale), flame::fold(after, |_, ns| ns));
     let mut both = BTreeMap::<&str, [u64; 2]>::new();
     for (side, folded) in [&before, &after].into_iter().enumerate() {
         flame::check_total(folded)?;
@@ -67,16 +93,18 @@ fn folded(comparison: &Comparison, views: &[View; 2]) -> Result<Vec<String>> {
     Ok(both.into_iter().map(|(stack, [before, after])| format!("{stack} {before} {after}")).collect())
 }
 
-fn document(comparison: &Comparison) -> Value {
-    let [before, after] = comparison.recordings.map(|recording| {
-        let (about, period) = (recording.about(), recording.total());
-        let mut losses = losses(&period.losses);
-        losses["duty"] = json!(period.losses.duty);
-        json!({
-            "start_unix_ns": about.start_unix_ns, "duration_ns": period.duration_ns(), "host": about.host,
-            "kernel": about.kernel, "target": about.target, "losses": losses,
-        })
-    });
+fn about(recording: &Recording) -> Value {
+    let (about, period) = (recording.about(), recording.total());
+    let mut losses = losses(&period.losses);
+    losses["duty"] = json!(period.losses.duty);
+    json!({
+        "start_unix_ns": about.start_unix_ns, "duration_ns": period.duration_ns(), "host": about.host,
+        "kernel": about.kernel, "target": about.target, "losses": losses,
+    })
+}
+
+fn document(comparison: &Comparison, range: Option<LatencyRange>) -> Value {
+    let ([before, after], explainer) = (comparison.recordings.map(about), Explainer::new(comparison, range));
     let function = |pair: &Pair| {
         let [before, after] = [0, 1].map(|at| {
             let (side, is_split) = (&pair.sides[at], comparison.recordings[at].total().off_cpu);
@@ -85,9 +113,10 @@ fn document(comparison: &Comparison) -> Value {
         let mut function = json!({
             "name": pair.function.name, "symbol": pair.function.symbol, "object": pair.function.object,
             "ambiguous": pair.is_ambiguous(), "before": before, "after": after, "changes": changes(&pair.changes),
+            "extra_time": explainer.explain(pair).map(|extra| extra_time(&extra)),
         });
         if comparison.shared_key().is_some() {
-            function["groups"] = comparison.groups(pair).iter().map(|it| group(comparison, it)).collect();
+            function["groups"] = comparison.groups(pair).iter().map(|it| group(comparison, pair, it)).collect();
         }
         function
     };
@@ -95,12 +124,63 @@ fn document(comparison: &Comparison) -> Value {
     json!({"format": FORMAT, "before": before, "after": after, "functions": functions})
 }
 
-fn group(comparison: &Comparison, group: &GroupPair) -> Value {
+fn group(comparison: &Comparison, pair: &Pair, group: &GroupPair) -> Value {
     let [before, after] = [0, 1].map(|at| {
         let latency = &group.sides[at].tally.latency;
         (latency.count() > 0).then(|| Statistics::new(latency, comparison.recordings[at].total().off_cpu))
     });
-    json!({"key": group.key, "before": before, "after": after, "changes": changes(&group.changes)})
+    let effect =
+        GroupEffect::new(pair, group).map(|it| json!({"latency_ns": it.of_latency_ns, "mix_ns": it.of_mix_ns}));
+    json!({"key": group.key, "before": before, "after": after, "changes": changes(&group.changes), "effect": effect})
+}
+
+fn extra_time(extra: &ExtraTime) -> Value {
+    let unsampled = extra.unsampled_ns.map(|[before, after]| json!({"before": before, "after": after}));
+    json!({
+        "range": extra.range.map(|range| range.to_string()), "before": extra.mean_ns[0], "after": extra.mean_ns[1],
+        "causes": causes(&extra.causes), "unsampled": unsampled,
+    })
+}
+
+fn causes(causes: &[ChangedCause]) -> Vec<Value> {
+    let cause = |changed: &ChangedCause| {
+        let (cause, [before, after]) = (&changed.cause, changed.amounts());
+        json!({
+            "state": cause.state.key(), "stack": cause.frames.iter().map(|(frame, _)| &frame.name).collect::<Vec<_>>(),
+            "remainder": cause.is_remainder, "before": before, "after": after, "samples": cause.samples,
+        })
+    };
+    causes.iter().map(cause).collect()
+}
+
+fn cost_change(change: &CostChange) -> Value {
+    let [before, after] = [change.before, change.after].map(|cost| cost.round() as u64);
+    json!({"before": before, "after": after, "percent": change.percent(), "noise": change.is_noise})
+}
+
+/// Each function's name and file, in the order of [`ProfileComparison::functions`].
+fn profile_functions<'c>(comparison: &'c ProfileComparison) -> impl Iterator<Item = (&'c str, Option<&'c str>)> {
+    comparison.functions.iter().map(|change| {
+        let (side, index) = change.found_in;
+        let function = &comparison.breakdowns[side].functions[index];
+        (&*function.name, comparison.views[side].recording.frames()[function.frame as usize].object.as_deref())
+    })
+}
+
+fn profile_document(comparison: &ProfileComparison) -> Value {
+    let ([before, after], weight) = (comparison.views.map(|view| about(view.recording)), comparison.weight());
+    let functions = comparison.functions.iter().zip(profile_functions(comparison)).map(|(change, (name, object))| {
+        let [before, after] = change.totals.map(|cost| cost.round() as u64);
+        json!({"name": name, "object": object, "self": cost_change(&change.own), "total": {"before": before, "after": after}})
+    });
+    let threads = comparison.threads.iter().map(|(name, change)| json!({"name": name, "total": cost_change(change)}));
+    let profile = json!({
+        "weight": weight.key(), "unit": if weight.is_bytes() { "bytes" } else { "nanoseconds" },
+        "scale": comparison.scale.unwrap_or(1.0), "total": cost_change(&comparison.total),
+        "causes": causes(&comparison.causes), "functions": functions.collect::<Vec<_>>(),
+        "threads": threads.collect::<Vec<_>>(),
+    });
+    json!({"format": FORMAT, "before": before, "after": after, "functions": [], "profile": profile})
 }
 
 fn changes(changes: &[Change]) -> Map<String, Value> {
@@ -112,13 +192,24 @@ fn changes(changes: &[Change]) -> Map<String, Value> {
 }
 
 fn table(comparison: &Comparison, out: &mut dyn Write) -> Result<()> {
-    writeln!(out, "name,object,measure,before,after,percent,noise")?;
+    writeln!(out, "{COLUMNS}")?;
     let changes = comparison.pairs.iter().flat_map(|pair| pair.changes.iter().map(|change| (pair.function, change)));
     let rows = changes.map(|(function, it)| {
-        let figures = [it.before, it.after, it.percent()]
-            .map(|it| if it.is_finite() { format!("{it:.2}") } else { String::new() });
-        let names = [&function.name, &function.object, it.measure.names().1].map(csv::text);
-        names.into_iter().chain(figures).chain([it.is_noise.to_string()]).collect()
+        row([&function.name, &function.object, it.measure.names().1], [it.before, it.after, it.percent()], it.is_noise)
     });
     csv::write_rows(rows, out)
+}
+
+fn profile_table(comparison: &ProfileComparison, out: &mut dyn Write) -> Result<()> {
+    writeln!(out, "{COLUMNS}")?;
+    let changes = comparison.functions.iter().map(|function| function.own).zip(profile_functions(comparison));
+    let rows = changes.map(|(it, (name, object))| {
+        row([name, object.unwrap_or_default(), "self"], [it.before, it.after, it.percent()], it.is_noise)
+    });
+    csv::write_rows(rows, out)
+}
+
+fn row(names: [&str; 3], figures: [f64; 3], is_noise: bool) -> Vec<String> {
+    let figures = figures.map(|it| if it.is_finite() { format!("{it:.2}") } else { String::new() });
+    names.map(csv::text).into_iter().chain(figures).chain([is_noise.to_string()]).collect()
 }

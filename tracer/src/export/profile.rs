@@ -39,6 +39,7 @@ struct Document<'a> {
     command: Option<String>,
     events: u64,
     functions: Vec<Function<'a>>,
+    idle: Vec<Idle<'a>>,
     lines: Vec<Line<'a>>,
     samples: u64,
     threads: Vec<Named<'a>>,
@@ -59,6 +60,14 @@ struct Function<'a> {
     #[serde(rename = "self")]
     own: u64,
     self_events: u64,
+    total: u64,
+}
+
+#[derive(Serialize)]
+struct Idle<'a> {
+    stack: Vec<&'a str>,
+    thread: &'a str,
+    threads: f64,
     total: u64,
 }
 
@@ -110,12 +119,19 @@ impl Serialize for Json<'_> {
             Line { file: frame.source_file.as_deref(), function: name(spender), line: frame.line, total: cost.amount }
         });
         let threads = breakdown.threads.iter().map(|thread| Named { name: &thread.name, total: thread.cost.amount });
-        let hottest = breakdown.hottest().map(|hottest| &frames[hottest.frame as usize]);
+        let busy = Breakdown::without_idle(view, breakdown.weight);
+        let idle = busy.set_apart.waits.iter().map(|wait| {
+            let stack = view.recording.stack(wait.stack).filter(|frame| frame.kind != FrameKind::Kernel);
+            let stack = stack.map(|frame| &*frame.name).collect();
+            Idle { stack, thread: &wait.thread, threads: wait.threads, total: wait.blocked_ns }
+        });
+        let hottest = busy.hottest().filter(|_| !busy.is_all_idle(view)).map(|hottest| &frames[hottest.frame as usize]);
         let document = Document {
             allocator_calls: view.period.allocator.count,
             command: hottest.map(|frame| timing_command(view.recording, breakdown.weight, frame)),
             events: breakdown.all.events,
             functions: every_function(&breakdown).into_iter().map(function).collect(),
+            idle: idle.collect(),
             lines: lines.collect(),
             samples: breakdown.samples,
             threads: threads.collect(),

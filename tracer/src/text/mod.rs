@@ -24,6 +24,7 @@ pub use bcc::bcc;
 pub use calls::{CallStream, arguments, register, thread};
 pub use chain::chain;
 pub use comparison::{change, comparison};
+pub(crate) use comparison::{comparison_in_range, percent_change, profile_comparison};
 pub use counters::CounterTable;
 pub(crate) use detail::call_sites;
 pub use explanation::cause_sentences;
@@ -38,6 +39,7 @@ pub use page::{Style, Unit};
 #[cfg(test)]
 pub(crate) use profile::SUBCOMMANDS;
 pub use profile::{basis, function_names, is_subcommand, source_line, summary, timing_command};
+pub(crate) use profile::{idle_phrase, wait_site};
 pub use report::report;
 pub use threads::threads;
 pub(crate) use values::{

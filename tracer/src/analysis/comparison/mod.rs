@@ -1,10 +1,17 @@
 //! Compares two recordings, function by function.
 
+mod causes;
+mod extra_time;
 mod noise;
+mod profiles;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
+
+pub(crate) use causes::ChangedCause;
+pub(crate) use extra_time::{Explainer, ExtraTime, GroupEffect};
+pub(crate) use profiles::{CostChange, ProfileComparison};
 
 use crate::internal::recording::merge::{Key, Matcher, lasting_key};
 use crate::internal::recording::{Bucket, Function, FunctionId, Latency, Period, Recording, Tally};
@@ -123,6 +130,11 @@ impl<'a> Comparison<'a> {
         Self { recordings, pairs }
     }
 
+    /// Whether both recordings have their calls' waits.
+    pub(crate) fn is_split(&self) -> bool {
+        self.recordings.iter().all(|recording| recording.total().off_cpu)
+    }
+
     /// The key of `--by`, if both recordings have the same.
     pub(crate) fn shared_key(&self) -> Option<&'a str> {
         let [before, after] = self.recordings.map(|recording| recording.about().by.as_deref());
@@ -131,7 +143,7 @@ impl<'a> Comparison<'a> {
 
     /// Compares a function's groups, those with the most time first. There are none without a shared key.
     pub(crate) fn groups<'p>(&self, pair: &'p Pair) -> Vec<GroupPair<'p>> {
-        let is_split = self.recordings.iter().all(|recording| recording.total().off_cpu);
+        let is_split = self.is_split();
         let keys = pair.sides.iter().flat_map(|side| side.tally.groups.keys()).filter(|_| self.shared_key().is_some());
         let group = |key: &'p String| {
             let sides = [0, 1].map(|at| Side::new(self.recordings[at], pair.sides[at].ids.clone(), Some(key)));

@@ -6,7 +6,7 @@
 use crate::internal::recording::{Bucket, Latency};
 
 /// The threshold in standard deviations. Chance exceeds it about once in two thousand times.
-const SIGNIFICANT: f64 = 3.5;
+pub(super) const SIGNIFICANT: f64 = 3.5;
 /// The histograms' relative precision. A smaller change of latency is noise.
 pub(super) const RESOLUTION: f64 = 0.01;
 /// With fewer calls, the variance is too uncertain to test with.

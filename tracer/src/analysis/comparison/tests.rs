@@ -1,5 +1,5 @@
 use super::*;
-use crate::internal::recording::{Slice, Update};
+use crate::internal::recording::{About, Slice, Update};
 
 const TICKS: u64 = 40;
 
@@ -61,4 +61,33 @@ fn a_shift_a_new_tail_and_a_new_rate_are_each_seen_for_what_they_are() {
     assert!(tailed.contains(&Measure::P99) && !tailed.contains(&Measure::P50), "{tailed:?}");
     assert_eq!(changed(&before, &recording(3_000, |_| draw(random))), [Measure::Rate]);
     assert!(changed(&recording(20, |_| 1e6), &recording(20, |_| 2e6)).contains(&Measure::P50));
+}
+
+/// One slice, in which each group has so many calls of one latency.
+fn grouped(groups: &[(&str, u64, u64)]) -> Recording {
+    let mut tally = Tally::default();
+    for &(key, calls, latency_ns) in groups {
+        (0..calls).for_each(|_| tally.latency.record(latency_ns));
+        (0..calls).for_each(|_| tally.groups.entry(key.into()).or_default().record(latency_ns));
+    }
+    let mut recording = Recording::new(About { by: Some("arg0".into()), ..About::default() });
+    let slice = Slice { end_ns: 1 << 30, tallies: [(0, tally)].into(), ..Slice::default() };
+    recording.apply(&Update { functions: vec![Function::default()], slice, ..Update::default() });
+    recording
+}
+
+#[test]
+fn the_groups_effects_tell_slower_calls_from_another_mix_and_sum_to_the_change() {
+    let before = grouped(&[("get", 80, 1_000), ("scan", 10, 11_000), ("gone", 10, 1_000)]);
+    let after = grouped(&[("get", 100, 3_000), ("scan", 80, 11_000), ("new", 20, 22_000)]);
+    let comparison = Comparison::new([&before, &after]);
+    let pair = &comparison.pairs[0];
+    let effects = comparison.groups(pair).into_iter().map(|group| {
+        let effect = GroupEffect::new(pair, &group).unwrap();
+        (group.key, [effect.of_latency_ns, effect.of_mix_ns].map(|ns| ns.round() as i64))
+    });
+    let effects: BTreeMap<_, _> = effects.collect();
+    assert_eq!(effects, [("get", [1_000, 300]), ("gone", [0, 100]), ("new", [0, 2_000]), ("scan", [0, 2_700])].into());
+    let mean = pair.change(Measure::Mean).unwrap();
+    assert_eq!(effects.values().flatten().sum::<i64>() as f64, mean.after - mean.before);
 }

@@ -7,7 +7,9 @@ mod tables;
 #[cfg(test)]
 pub(crate) use command::SUBCOMMANDS;
 pub use command::{is_subcommand, timing_command};
+pub(crate) use phrases::idle_phrase;
 pub use phrases::{basis, function_names, source_line};
+pub(crate) use tables::wait_site;
 
 use super::page::Page;
 use super::{amount, notes, state_phrase};
@@ -19,19 +21,24 @@ use crate::internal::words::{duration, percent, percent_of, plural};
 const FEW_SAMPLES: u64 = 100;
 
 pub(super) fn write(page: &mut Page, view: &View) {
-    let breakdown = Breakdown::new(view, view.weight());
+    let breakdown = Breakdown::without_idle(view, view.weight());
     let other = [(Weight::Heap, Weight::Allocated), (Weight::Allocated, Weight::Heap)]
         .into_iter()
         .find_map(|(shown, other)| (shown == breakdown.weight).then(|| Breakdown::new(view, other)));
     page.gap();
     [&breakdown].into_iter().chain(&other).for_each(|it| page.paragraph("", &summary(view, it)));
-    idle_waits(page, &breakdown);
+    long_waits(page, &breakdown);
     costs(page, view, &breakdown);
     tables::write(page, view, &breakdown);
     other.iter().for_each(|other| tables::by_own_cost(page, view, other));
+    tables::idle_threads(page, view, &breakdown);
 
     let timed = [&breakdown].into_iter().chain(&other).find(|it| it.all.amount > 0);
     page.gap();
+    if breakdown.is_all_idle(view) {
+        let left = if breakdown.weight == Weight::Wall { "The target was idle." } else { "Only idle threads waited." };
+        return page.paragraph("", &format!("{left} Profile it under load, or see its threads with `funclat stacks`."));
+    }
     match timed.map(|it| {
         it.hottest()
             .map(|hottest| timing_command(view.recording, it.weight, &view.recording.frames()[hottest.frame as usize]))
@@ -52,8 +59,12 @@ pub fn summary(view: &View, breakdown: &Breakdown) -> String {
     let (weight, all) = (breakdown.weight, breakdown.all);
     let is_net = weight == Weight::Heap && view.period.start_ns > view.recording.total().start_ns;
     let title = if is_net { "Growth of the bytes in use" } else { weight.title() };
+    let idle = idle_phrase(&breakdown.set_apart);
     if all.amount == 0 {
-        return format!("{title}: none was sampled. {}", why_none(weight));
+        return match idle {
+            Some(idle) => format!("{title}: none outside of {idle}."),
+            None => format!("{title}: none was sampled. {}", why_none(weight)),
+        };
     }
     let mut text = format!("{title}: {}", amount(weight, all.amount));
     if let Some(event) = weight.event() {
@@ -71,6 +82,7 @@ pub fn summary(view: &View, breakdown: &Breakdown) -> String {
             states.iter().map(|&(&state, &ns)| format!("{} {}", percent(breakdown.share(ns)), state_phrase(state)));
         text += &format!(" Summed over threads, it is {}.", phrases.collect::<Vec<_>>().join(", "));
     }
+    text.extend(idle.map(|idle| format!(" This leaves out {idle}.")));
     text
 }
 
@@ -85,8 +97,8 @@ fn why_none(weight: Weight) -> &'static str {
     }
 }
 
-/// Says how much is idle waiting, since threads with nothing to do can outweigh all the rest.
-fn idle_waits(page: &mut Page, breakdown: &Breakdown) {
+/// Points out the waits that are counted, but may not be what they seem.
+fn long_waits(page: &mut Page, breakdown: &Breakdown) {
     let through = |name: &str| {
         breakdown
             .functions
@@ -101,7 +113,7 @@ fn idle_waits(page: &mut Page, breakdown: &Breakdown) {
             through("pthread_cond_signal").saturating_add(through("pthread_cond_broadcast")),
             "on condition variables, where threads also wait for work",
         ),
-        _ => (breakdown.idle, "that lasted about the whole time, as those of idle threads do"),
+        _ => (breakdown.idle, "that lasted about the whole time, so those threads may be stuck"),
     };
     if breakdown.share(amount) >= 0.01 {
         page.paragraph("", &format!("{} is in waits {what}.", percent(breakdown.share(amount))));

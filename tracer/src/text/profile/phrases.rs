@@ -1,9 +1,9 @@
 //! A profile's names and phrases, which the report and the screen share.
 
-use crate::internal::analysis::{Breakdown, FunctionIndex};
+use crate::internal::analysis::{Breakdown, FunctionIndex, IdleWaits};
 use crate::internal::recording::{Frame, FrameKind, Function, Recording, source_position};
 use crate::internal::text::{cut, short_names};
-use crate::internal::words::{plural, printable};
+use crate::internal::words::{duration, plural, printable};
 
 /// A phrase that says how many samples a profile's figures come from.
 pub fn basis(breakdown: &Breakdown) -> String {
@@ -12,6 +12,19 @@ pub fn basis(breakdown: &Breakdown) -> String {
         0 => "all of it in waits that were under way".to_owned(),
         samples => format!("from {}", plural(samples, "sample")),
     }
+}
+
+/// Names the time that is set apart, if there is any: `40.0s in which 4 idle threads waited for work`.
+pub(crate) fn idle_phrase(idle: &IdleWaits) -> Option<String> {
+    let (threads, whole) = (idle.threads(), idle.threads().round());
+    // The number is a mean over time, so it is not whole if threads came, went or also worked.
+    let who = match (whole - threads).abs() <= 0.1 {
+        _ if idle.waits.is_empty() => return None,
+        true if whole >= 1.0 => plural(whole as u64, "idle thread"),
+        _ if threads < 1.0 => "threads".into(),
+        _ => format!("{threads:.1} idle threads, on average,"),
+    };
+    Some(format!("{} in which {who} waited for work", duration(idle.blocked_ns())))
 }
 
 /// Distinct, printable names of at most `width` columns. Kernel and inlined functions are marked.

@@ -3,10 +3,10 @@
 use super::{function_names, source_line};
 use crate::internal::analysis::{Breakdown, Cost, FunctionIndex, NEARLY_ALL, is_own_code};
 use crate::internal::names::bare_name;
-use crate::internal::recording::{Frame, FrameKind, View, Weight};
+use crate::internal::recording::{Frame, FrameKind, Recording, StackId, View, Weight};
 use crate::internal::text::page::{Page, Table};
 use crate::internal::text::{amount, chain, cut};
-use crate::internal::words::{count, pad, percent, percent_of, plural, printable};
+use crate::internal::words::{count, duration, pad, percent, percent_of, plural, printable};
 
 const MOST_FUNCTIONS: usize = 15;
 const MOST_ROWS: usize = 10;
@@ -14,6 +14,7 @@ const MOST_STACKS: usize = 5;
 /// How many functions the call graph takes from each top list, and how many callers and callees it shows for each.
 const MOST_GRAPHED: usize = 4;
 const MOST_NEIGHBOURS: usize = 4;
+const WAIT_SITE_FRAMES: usize = 4;
 /// A smaller share of the total gets no row in the call graph or among the heaviest stacks.
 const NOTABLE: f64 = 0.01;
 
@@ -200,6 +201,33 @@ fn threads(page: &mut Page, view: &View, breakdown: &Breakdown) {
     let rows = shown.iter().map(|thread| (thread.name.clone(), thread.chiefly));
     let names = with_functions(view, breakdown, rows.collect(), table.room(page.style));
     print(page, &table, "Threads, and their top function", &names, (breakdown.threads.len(), "name"));
+}
+
+/// Lists the waits that the other tables leave out, so that a reader can check that they are idle.
+pub fn idle_threads(page: &mut Page, view: &View, breakdown: &Breakdown) {
+    let waits = &breakdown.set_apart.waits;
+    let shown = &waits[..waits.len().min(MOST_ROWS)];
+    if shown.is_empty() {
+        return;
+    }
+    let mut table = Table::new(0, &["threads", "time"]);
+    shown.iter().for_each(|wait| table.push([format!("{:.1}", wait.threads), duration(wait.blocked_ns)]));
+    let names = shown.iter().map(|wait| format!("{}: {}", wait.thread, wait_site(view.recording, wait.stack)));
+    page.gap();
+    page.table_with_names_last(&table, "Idle threads, and where they wait for work", &names.collect::<Vec<_>>());
+    if waits.len() > shown.len() {
+        page.line(&format!("and {}", plural((waits.len() - shown.len()) as u64, "more stack")));
+    }
+}
+
+/// The last few functions of a wait that have names, which tell what the thread is for.
+pub fn wait_site(recording: &Recording, stack: StackId) -> String {
+    let frames = recording.stack(stack).filter(|frame| frame.kind != FrameKind::Kernel).collect();
+    let mut frames: Vec<_> = without_libraries(frames).map(|frame| (frame, 1.0)).collect();
+    if frames.iter().filter(|(frame, _)| frame.symbol.is_some()).count() > 1 {
+        frames.retain(|(frame, _)| frame.symbol.is_some() || frame.kind != FrameKind::User);
+    }
+    chain(&frames[frames.len().saturating_sub(WAIT_SITE_FRAMES)..])
 }
 
 /// Formats each row as a label and a function's name, together at most `room` wide.

@@ -67,7 +67,7 @@ pub struct Model {
     pub flame: Memo<(u64, Vec<LabelId>, u16), Flame>,
     /// Which labels match the search, and the weight of the stacks that contain a match.
     pub matches: Memo<(u64, String), (Vec<bool>, f32)>,
-    pub breakdown: Memo<(u64, Weight), Breakdown>,
+    pub breakdown: Memo<(u64, Weight, bool), Breakdown>,
     pub list: Memo<ListKey, List>,
     /// The version of `selection` that `causes` was computed from.
     explained: Memo<CausesKey, u64>,
@@ -163,7 +163,10 @@ impl Model {
         if state.in_profile {
             let view = View { recording, period, range: None, weight: state.profile_weight };
             weight = view.weight();
-            weights = self.breakdown.refresh((selection, weight), || Breakdown::new(&view, weight));
+            // The flame graph draws every thread, and the lists rank only those that work.
+            let has_idle = state.tab == Tab::Flame;
+            let add_up = if has_idle { Breakdown::new } else { Breakdown::without_idle };
+            weights = self.breakdown.refresh((selection, weight, has_idle), || add_up(&view, weight));
         }
         if state.tab == Tab::Flame || state.tab == Tab::Top && !state.in_profile {
             let ids = &self.selection.ids;

@@ -21,7 +21,7 @@ pub fn draw(scene: &Scene, canvas: &mut Canvas) {
         };
         x = canvas.write(x, 0, &label, style);
     }
-    if state.in_profile && model.breakdown.all.amount == 0 {
+    if state.in_profile && model.breakdown.all.amount == 0 && model.breakdown.set_apart.waits.is_empty() {
         return;
     }
     if !state.in_profile && state.tab.shows_stacks() && model.weights.samples == 0 {

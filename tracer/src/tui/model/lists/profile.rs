@@ -3,7 +3,7 @@
 use super::{Link, List, ListEntry, top::origin};
 use crate::internal::analysis::{Breakdown, Cost, FunctionIndex};
 use crate::internal::recording::{Recording, Weight};
-use crate::internal::text::{amount, function_names, source_line};
+use crate::internal::text::{amount, function_names, source_line, wait_site};
 use crate::internal::tui::state::{Tab, UiState};
 use crate::internal::words::{count, pad, percent, percent_of, printable};
 
@@ -77,7 +77,11 @@ impl Lister<'_> {
             self.breakdown.ranked(|it| if ranks_by_total { it.total } else { it.own.amount.saturating_add(1) });
         ranked.retain(|&it| self.search.is_empty() || functions[it].name.to_lowercase().contains(&self.search));
         let [own, total] = if ranks_by_total { ["self", "▾total"] } else { ["▾self", "total"] };
-        self.list(own, &[total, "function"], "No function matches the search.", &ranked, |&it| {
+        let empty_message = match functions.is_empty() {
+            true => "Every thread is idle. 5 shows where they wait.",
+            false => "No function matches the search.",
+        };
+        self.list(own, &[total, "function"], empty_message, &ranked, |&it| {
             self.entry(functions[it].own, vec![self.share(functions[it].total)], self.name(it), Some(it))
         })
     }
@@ -126,7 +130,7 @@ impl Lister<'_> {
     fn threads(&self) -> List {
         let parts: &[&str] = if self.breakdown.weight == Weight::Wall { &["CPU", "queue", "blocked"] } else { &[] };
         let headings = [parts, &["thread, and its top function"]].concat();
-        self.list("share", &headings, "", &self.breakdown.threads, |thread| {
+        let mut list = self.list("share", &headings, "", &self.breakdown.threads, |thread| {
             let split = thread.parts[..parts.len()].iter().map(|&ns| percent_of(ns, thread.cost.amount));
             let function = thread.chiefly.map(|it| self.name(it)).unwrap_or_default();
             self.entry(
@@ -135,6 +139,16 @@ impl Lister<'_> {
                 format!("{} {function}", pad(&printable(&thread.name), 16)),
                 thread.chiefly,
             )
-        })
+        });
+        list.entries.extend(self.breakdown.set_apart.waits.iter().take(super::MOST_ENTRIES).map(|wait| {
+            let blanks = vec![String::new(); parts.len() + usize::from(self.breakdown.weight.event().is_some())];
+            let site = printable(&wait_site(self.recording, wait.stack)).into_owned();
+            ListEntry {
+                figures: [vec!["idle".into(), amount(self.breakdown.weight, wait.blocked_ns)], blanks].concat(),
+                name: format!("{} {site}", pad(&printable(&wait.thread), 16)),
+                ..ListEntry::default()
+            }
+        }));
+        list
     }
 }
