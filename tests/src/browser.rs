@@ -45,7 +45,8 @@ impl Browser {
 
     #[track_caller]
     pub fn wait_for(&self, condition: &str) {
-        assert!(wait_until(|| self.evaluate(condition) == true), "waited in vain for `{condition}`");
+        let holds = wait_until(|| self.evaluate(condition) == true);
+        assert!(holds, "waited in vain for `{condition}` in {}", self.evaluate("document.body.innerText"));
     }
 
     /// The text of each element that a CSS selector matches.
@@ -53,6 +54,12 @@ impl Browser {
     pub fn texts(&self, selector: &str) -> Vec<String> {
         let script = format!("[...document.querySelectorAll({})].map(it => it.textContent)", json!(selector));
         serde_json::from_value(self.evaluate(&script)).expect("an array of strings")
+    }
+
+    /// The text of all the elements that a CSS selector matches, joined.
+    #[track_caller]
+    pub fn text(&self, selector: &str) -> String {
+        self.texts(selector).concat()
     }
 
     /// The centre of the first element that matches a CSS selector and whose text starts with `text`.
@@ -69,7 +76,8 @@ impl Browser {
     /// Drags with real mouse events, as a person would.
     pub fn drag(&self, from: [f64; 2], to: [f64; 2]) {
         for (kind, [x, y]) in [("mousePressed", from), ("mouseMoved", to), ("mouseReleased", to)] {
-            let event = json!({"type": kind, "x": x, "y": y, "button": "left", "buttons": 1, "clickCount": 1});
+            let buttons = u8::from(kind != "mouseReleased");
+            let event = json!({"type": kind, "x": x, "y": y, "button": "left", "buttons": buttons, "clickCount": 1});
             self.command("Input.dispatchMouseEvent", event);
         }
     }
@@ -78,6 +86,55 @@ impl Browser {
     pub fn click(&self, selector: &str, text: &str) {
         let place = self.locate(selector, text);
         self.drag(place, place);
+    }
+
+    /// Presses keys, given by their names in the DOM with spaces between: `Tab Shift+End Enter`.
+    pub fn press(&self, keys: &str) {
+        for key in keys.split(' ') {
+            let (modifiers, key) = key.strip_prefix("Shift+").map_or((0, key), |key| (8, key));
+            let (code, text) = match key {
+                "Tab" => (9, ""),
+                "Enter" => (13, "\r"),
+                "Escape" => (27, ""),
+                _ => (0, ""),
+            };
+            for kind in ["keyDown", "keyUp"] {
+                let event = json!({"type": kind, "key": key, "modifiers": modifiers, "windowsVirtualKeyCode": code, "text": text});
+                self.command("Input.dispatchKeyEvent", event);
+            }
+        }
+    }
+
+    /// Presses Tab until the element that has the focus matches a CSS selector.
+    #[track_caller]
+    pub fn tab_to(&self, selector: &str) {
+        let has_arrived = |_| {
+            self.press("Tab");
+            self.evaluate(&format!("document.activeElement.matches({})", json!(selector))) == true
+        };
+        assert!((0..40).any(has_arrived), "Tab never reaches {selector}");
+    }
+
+    pub fn type_text(&self, text: &str) {
+        self.command("Input.insertText", json!({"text": text}));
+    }
+
+    #[track_caller]
+    pub fn reload(&self) {
+        self.evaluate("window.isOld = true");
+        self.command("Page.reload", json!({}));
+        self.wait_for("!window.isOld && document.readyState == 'complete'");
+    }
+
+    pub fn set_width(&self, pixels: u32) {
+        let metrics = json!({"width": pixels, "height": 1400, "deviceScaleFactor": 1, "mobile": false});
+        self.command("Emulation.setDeviceMetricsOverride", metrics);
+        self.wait_for(&format!("innerWidth == {pixels}"));
+    }
+
+    /// Makes the page's new requests fail, or succeed again.
+    pub fn block_requests(&self, is_blocked: bool) {
+        self.command("Network.setBlockedURLs", json!({"urls": Vec::from_iter(is_blocked.then_some("*"))}));
     }
 
     /// Asserts that no script failed and the browser logged no error. Returns every URL that the page requested.
@@ -101,7 +158,9 @@ impl Browser {
         self.process.send(&format!("{command}\0"));
         let start = format!("{{\"id\":{id},");
         self.process.wait_for(method, |it| it.stdout().split_once(&start).is_some_and(|(_, rest)| rest.contains('\0')));
-        let answer = self.messages().into_iter().find(|message| message["id"] == id).expect("it was just seen");
+        let output = self.process.stdout();
+        let answer = output.rsplit('\0').find(|message| message.starts_with(&start)).expect("it was just seen");
+        let answer: Value = serde_json::from_str(answer).expect("the answer is JSON");
         assert!(answer["error"].is_null(), "{command} failed: {answer}");
         answer["result"].clone()
     }

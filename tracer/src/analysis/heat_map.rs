@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Bins;
-use crate::internal::recording::{FunctionId, History};
+use crate::internal::recording::{FunctionId, History, Period};
 
 #[derive(Default)]
 pub struct HeatMap {
@@ -59,6 +59,40 @@ impl HeatMap {
     /// The time that some columns cover. With the last column it is open-ended, so that it follows a live trace.
     pub fn time_of(&self, columns: Range<usize>) -> Range<u64> {
         self.start_ns(columns.start)..if columns.end < self.columns() { self.start_ns(columns.end) } else { u64::MAX }
+    }
+}
+
+/// Whole periods of a history, as one column of a heat map. Unlike those of a [`HeatMap`], such columns differ in width,
+/// and no call is ever shared between two.
+pub(crate) struct TimeColumn<'a> {
+    pub start_ns: u64,
+    pub end_ns: u64,
+    periods: &'a [Period],
+}
+
+impl<'a> TimeColumn<'a> {
+    /// Cuts `time_ns` into at most `most` columns.
+    pub fn of(history: &'a History, time_ns: Range<u64>, most: usize) -> Vec<Self> {
+        let periods = history.periods();
+        let periods = &periods[periods.partition_point(|period| period.start_ns < time_ns.start)..];
+        let periods = &periods[..periods.partition_point(|period| period.end_ns <= time_ns.end)];
+        let span_ns = u128::from(time_ns.end.saturating_sub(time_ns.start)) + 1;
+        let place =
+            |period: &Period| u128::from(period.start_ns.saturating_sub(time_ns.start)) * most as u128 / span_ns;
+        let column = |periods: &'a [Period]| {
+            let (start_ns, end_ns) = (periods[0].start_ns, periods[periods.len() - 1].end_ns);
+            Self { start_ns, end_ns, periods }
+        };
+        periods.chunk_by(|left, right| place(left) == place(right)).map(column).collect()
+    }
+
+    /// The calls of a function, or of one of its groups, that ended in this column, by bin.
+    pub fn counts(&self, function: FunctionId, group: Option<&str>, bins: &Bins) -> Vec<u64> {
+        let mut counts = vec![0u64; bins.len()];
+        for latency in self.periods.iter().filter_map(|period| period.tally(function).latency_of(group)) {
+            bins.assign(latency, |bin, calls| counts[bin] = counts[bin].saturating_add(calls.count));
+        }
+        counts
     }
 }
 

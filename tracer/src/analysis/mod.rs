@@ -27,6 +27,7 @@ pub(crate) use comparison::{
 pub use explanation::{Cause, Cohort, ENOUGH_SAMPLES, Explanation, NEARLY_ALL, slow_range};
 pub(crate) use group_choice::GroupChoice;
 pub use heat_map::HeatMap;
+pub(crate) use heat_map::TimeColumn;
 pub(crate) use idle::IdleWaits;
 pub(crate) use lines::{Line, LineTable, Subjects};
 pub use off_cpu::{CpuUse, has_untraced_waits};

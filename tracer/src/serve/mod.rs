@@ -20,7 +20,7 @@ use hyper_util::service::TowerToHyperService;
 use tokio::sync::{Semaphore, mpsc};
 
 pub use address::{Address, host_name};
-use routes::{LiveData, MAX_LARGE_RESPONSES, MAX_PROFILE_SECONDS, ServerState};
+use routes::{LiveData, MAX_LARGE_RESPONSES, MAX_PROFILE_SECONDS, MAX_WAITING_PAGES, ServerState};
 
 use crate::internal::analysis::GroupChoice;
 use crate::internal::recording::{About, DetailedUpdate, LatencyRange, LineRequest, Update, Weight};
@@ -84,7 +84,9 @@ impl Listener {
             tokio::net::TcpListener::from_std(self.socket)?
         };
         let (live, large_responses) = (Mutex::new(LiveData::new(about)), Arc::new(Semaphore::new(MAX_LARGE_RESPONSES)));
-        let state = Arc::new(ServerState { names: self.names, range, weight, group, live, large_responses });
+        let waiting_pages = Semaphore::new(MAX_WAITING_PAGES as usize);
+        let state =
+            Arc::new(ServerState { names: self.names, range, weight, group, live, large_responses, waiting_pages });
         let (events, received) = mpsc::unbounded_channel();
         let thread = std::thread::Builder::new().name("funclat-serve".into());
         Ok(Server { events, thread: thread.spawn(move || runtime.block_on(serve(socket, state, received)))? })
@@ -110,7 +112,7 @@ impl Server {
         let _ = self.thread.join();
     }
 
-    /// Stops the server. Profiles that are being taken are answered with what they hold so far.
+    /// Stops the server. Open pages get the final figures, and profiles that are being taken what they hold so far.
     pub fn stop(self) {
         drop(self.events);
         let _ = self.thread.join();
@@ -133,6 +135,8 @@ async fn serve(
     }
     acceptor.abort();
     state.live().complete();
+    // A large page takes a while to write, which must not use up the time for sending it.
+    let _ = tokio::time::timeout(GRACE, state.waiting_pages.acquire_many(MAX_WAITING_PAGES)).await;
     let _ = tokio::time::timeout(GRACE, slots.acquire_many(MAX_CONNECTIONS)).await;
 }
 

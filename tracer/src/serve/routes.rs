@@ -1,16 +1,17 @@
 //! What the server answers. Nothing here changes the trace.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use axum::Router;
 use axum::body::Bytes;
 use axum::extract::{Query, Request, State};
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, StatusCode, Uri, header};
 use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use serde::Deserialize;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
 
 use super::address::is_allowed;
 use super::metrics::Metrics;
@@ -24,6 +25,10 @@ const MAX_PROFILES: usize = 4;
 /// A response stays in memory until its client has read it, so only a few large ones may be in progress at once.
 pub const MAX_LARGE_RESPONSES: usize = 4;
 const LARGE_BYTES: usize = 1 << 20;
+/// How many pages can wait for the final figures. A browser opens six connections to a host, and must keep some free.
+pub const MAX_WAITING_PAGES: u32 = 4;
+/// A page asks again after this long, which is within the time that a connection may last.
+const LONGEST_WAIT: Duration = Duration::from_secs(MAX_PROFILE_SECONDS);
 
 pub struct ServerState {
     /// What a `Host` header may say, besides an IP address.
@@ -33,6 +38,8 @@ pub struct ServerState {
     pub group: Option<GroupChoice>,
     pub live: Mutex<LiveData>,
     pub large_responses: Arc<Semaphore>,
+    /// A page holds a permit while it waits for the final figures, and until its answer is written.
+    pub waiting_pages: Semaphore,
 }
 
 /// A large body holds a permit of `large_responses` until it is sent.
@@ -51,7 +58,7 @@ pub struct LiveData {
     recording: Recording,
     metrics: Metrics,
     profiles: Vec<PendingProfile>,
-    is_complete: bool,
+    is_complete: watch::Sender<bool>,
 }
 
 /// A profile that is being taken.
@@ -67,7 +74,7 @@ impl LiveData {
             recording: Recording::for_page(about),
             metrics: Metrics::default(),
             profiles: Vec::new(),
-            is_complete: false,
+            is_complete: watch::Sender::new(false),
         }
     }
 
@@ -88,8 +95,12 @@ impl LiveData {
     }
 
     pub fn complete(&mut self) {
-        self.is_complete = true;
+        self.is_complete.send_replace(true);
         self.deliver(|_| true);
+    }
+
+    fn is_live(&self) -> bool {
+        !*self.is_complete.borrow()
     }
 
     /// Sends the profiles that are done to their clients, and drops those whose client has gone.
@@ -104,7 +115,7 @@ impl LiveData {
         self.deliver(|_| false);
         let (done, taken) = oneshot::channel();
         match self.profiles.len() {
-            _ if self.is_complete => drop(done.send(self.recording.total().clone())),
+            _ if !self.is_live() => drop(done.send(self.recording.total().clone())),
             MAX_PROFILES.. => return None,
             _ => self.profiles.push(PendingProfile {
                 period: Period::default(),
@@ -195,14 +206,23 @@ async fn respond(
 
 async fn page(State(state): State<Arc<ServerState>>) -> Response {
     let write = |live: &LiveData, out: &mut Vec<u8>| {
-        state.with_view(live, None, |view| export::html::page(view, !live.is_complete, out))
+        state.with_view(live, None, |view| export::html::page(view, live.is_live(), out))
     };
     respond(&state, "text/html; charset=utf-8", write).await
 }
 
-async fn page_data(State(state): State<Arc<ServerState>>) -> Response {
+/// With `?final`, answers when the trace ends. It has no content if that takes too long, or too many pages wait.
+async fn page_data(State(state): State<Arc<ServerState>>, uri: Uri) -> Response {
+    let mut _permit = None;
+    if uri.query() == Some("final") {
+        let mut is_complete = state.live().is_complete.subscribe();
+        _permit = state.waiting_pages.try_acquire().ok();
+        if _permit.is_none() || tokio::time::timeout(LONGEST_WAIT, is_complete.wait_for(|it| *it)).await.is_err() {
+            return StatusCode::NO_CONTENT.into_response();
+        }
+    }
     let write = |live: &LiveData, out: &mut Vec<u8>| {
-        state.with_view(live, None, |view| export::html::data(view, !live.is_complete, out))
+        state.with_view(live, None, |view| export::html::data(view, live.is_live(), out))
     };
     respond(&state, "application/json", write).await
 }

@@ -2,13 +2,33 @@
 // The histogram and the heat map. Both have the same logarithmic axis of latency.
 
 const PLOT = { left: 52, right: 20, top: 16, bottom: 170 };
+/** The narrowest column of a heat map, apart from the last. */
+const TICK_NS = 250e6;
 
 /** @param {string} id */
 const plotWidth = (id) => byId(id).getBoundingClientRect().width - PLOT.left - PLOT.right;
 
+/** @param {Bin[]} bins @param {Bars} bars */
+const barsOf = (bins, [first, last]) => bins.slice(first, last + 1);
+
+/** @param {Bars} bars @param {number | null} bar */
+const holds = ([first, last], bar) => bar !== null && first <= bar && bar <= last;
+
+/** @param {Bin[]} bins @param {number} ns */
+const barAtLatency = (bins, ns) => Math.max(0, bins.findLastIndex(([low]) => low <= ns));
+
+/** The first bar that reaches past a share of the calls. @param {Bin[]} bins @param {number} share */
+function barAtShare(bins, share) {
+  let left = share * sum(bins, (bin) => bin[2]);
+  return Math.max(0, bins.findIndex((bin) => (left -= bin[2]) < 0));
+}
+
+/** The middle half of the calls. @param {Bin[]} bins @returns {Bars} */
+const typicalBars = (bins) => [barAtShare(bins, 0.25), barAtShare(bins, 0.75)];
+
 /** Where a latency lies on the axis, from 0 to 1. @param {Bin[]} bins @param {number} ns */
 function position(bins, ns) {
-  const at = Math.max(0, bins.findLastIndex(([low]) => low <= ns));
+  const at = barAtLatency(bins, ns);
   const [low, high] = bins[at];
   return (at + Math.min(1, (ns - low) / (high + 1 - low))) / bins.length;
 }
@@ -25,7 +45,7 @@ function latencyTicks(bins, most) {
 }
 
 /** The bar under the pointer. @param {Bin[]} bins @param {number} clientX */
-function binAt(bins, clientX) {
+function barUnder(bins, clientX) {
   const share = (clientX - byId("histogram").getBoundingClientRect().left - PLOT.left) / plotWidth("histogram");
   return Math.min(bins.length - 1, Math.max(0, Math.floor(share * bins.length)));
 }
@@ -33,8 +53,8 @@ function binAt(bins, clientX) {
 /** @param {number} x @param {number} y @param {string} anchor @param {string} text */
 const label = (x, y, anchor, text) => shape("text", { x, y, "text-anchor": anchor }, text);
 
-/** @param {Bin[]} bins @param {Figures} figures @param {number} first @param {number} last The chosen bars. */
-function drawHistogram(bins, figures, first, last) {
+/** @param {Bin[]} bins @param {Figures} figures @param {Bars} selected */
+function drawHistogram(bins, figures, [first, last]) {
   const { left, top, bottom } = PLOT;
   const width = plotWidth("histogram");
   const step = width / bins.length;
@@ -66,30 +86,33 @@ function drawHistogram(bins, figures, first, last) {
     if (calls) shapes.push(shape("rect", { ...bar, class: first <= at && at <= last ? "" : "outside" }, tip));
   });
   const steps = bins.map((bin, at) => `V${bottom - (bin[3] / longest) * (bottom - top)}H${left + (at + 1) * step}`);
-  byId("histogram").replaceChildren(...shapes, shape("path", { d: `M${left} ${bottom}${steps.join("")}` }));
+  show("histogram", [...shapes, shape("path", { d: `M${left} ${bottom}${steps.join("")}` })]);
 }
 
-/** @param {PageData} trace @param {FunctionDetail} detail @param {number} first @param {number} last The chosen bars. */
-function drawHeatMap({ start, end }, { bins, heat }, first, last) {
+/** @param {PageData} trace @param {FunctionDetail} detail @param {Bars} selected */
+function drawHeatMap({ start, end, columns, clock }, { bins, heat }, selected) {
   const { left, top, bottom } = PLOT;
   const [width, height] = [plotWidth("heatmap"), bottom - top];
-  const [across, up] = [width / heat.length, height / bins.length];
-  const most = Math.max(1, ...heat.flat().map(([, calls]) => calls));
+  const up = height / bins.length;
+  const x = (/** @type {number} */ ns) => left + (width * (ns - start)) / Math.max(1, end - start);
+  // Older columns are wider, so the colour goes by the rate. The floor keeps a trace's last sliver from setting the scale.
+  const ticks = columns.map(([from, to]) => Math.max(to - from, TICK_NS / 2) / TICK_NS);
+  const most = heat.reduce((most, cells, at) => Math.max(most, ...cells.map(([, calls]) => calls / ticks[at])), 1e-3);
   const shapes = latencyTicks(bins, 8).flatMap((ns) => {
     const y = bottom - position(bins, ns) * height;
     return [shape("line", { x1: left, x2: left + width, y1: y, y2: y }), label(left - 6, y + 4, "end", roundDuration(ns))];
   });
-  ["start", "middle", "end"].forEach((anchor, at) => {
-    const ns = start + ((end - start) * at) / 2;
-    shapes.push(label(left + (width * at) / 2, bottom + 15, anchor, ns < 1e6 ? "0" : roundDuration(ns)));
-  });
+  ["start", "middle", "end"].forEach((anchor, at) => shapes.push(label(left + (width * at) / 2, bottom + 15, anchor, clock[at])));
   heat.forEach((cells, column) => {
+    const [from, to, time] = columns[column];
     for (const [bin, calls] of cells) {
-      const cell = { x: left + column * across, width: across, y: bottom - (bin + 1) * up, height: up };
-      const look = { "fill-opacity": 0.25 + (0.75 * Math.log1p(calls)) / Math.log1p(most), class: first <= bin && bin <= last ? "" : "outside" };
-      const tip = `about ${plural(Math.ceil(calls), "call")} of ${duration(bins[bin][0])} to ${duration(bins[bin][1])}`;
+      const cell = { x: x(from), width: Math.max(1, x(to) - x(from)), y: bottom - (bin + 1) * up, height: Math.max(2, up) };
+      const strength = Math.log1p(calls / ticks[column]) / Math.log1p(most);
+      const look = { "fill-opacity": (0.25 + 0.75 * strength).toFixed(2), class: holds(selected, bin) ? "" : "outside" };
+      const when = `ended in the ${duration(to - from)} from ${time}, ${from ? `${duration(from)} into` : "the start of"} the trace`;
+      const tip = `${plural(calls, "call")} of ${duration(bins[bin][0])} to ${duration(bins[bin][1])}\n${when}`;
       shapes.push(shape("rect", { ...cell, ...look }, shape("title", {}, tip)));
     }
   });
-  byId("heatmap").replaceChildren(...shapes);
+  show("heatmap", shapes);
 }

@@ -7,15 +7,14 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::tree::{BinnedSamples, PageTree, SampleRow};
-use crate::internal::analysis::{Bins, ENOUGH_SAMPLES, Explanation, HeatMap};
+use crate::internal::analysis::{Bins, Explanation, IdleWaits, TimeColumn};
 use crate::internal::recording::{
-    Bucket, Call, CallValues, FunctionId, Latency, Listed, OpenCall, State, View, WHOLE_PROCESS,
+    Bucket, Call, CallValues, FunctionId, Latency, Listed, OpenCall, View, WHOLE_PROCESS,
 };
 use crate::internal::text::{self, LineListing};
 use crate::internal::words::{self, printable};
 
 const MOST_BINS: u16 = 90;
-const MOST_COLUMNS: usize = 100;
 const MOST_GROUPS: usize = 100;
 /// Only this many groups of all functions, those with the most time, get charts and stacks of their own.
 const MOST_DETAILED_GROUPS: usize = 30;
@@ -35,6 +34,8 @@ pub(super) struct FunctionDetail {
 struct Group {
     key: String,
     figures: Vec<Option<u64>>,
+    /// The group's calls and their time, in each of its function's bins that has any.
+    bins: Vec<(usize, u64, u64)>,
     notes: Vec<String>,
     detail: Option<FunctionDetail>,
 }
@@ -45,6 +46,13 @@ pub(super) struct ProfileData {
     title: &'static str,
     is_bytes: bool,
     lines: Vec<LineListing>,
+    samples: Vec<SampleRow>,
+    idle: Option<IdleData>,
+}
+
+#[derive(Serialize)]
+struct IdleData {
+    phrase: String,
     samples: Vec<SampleRow>,
 }
 
@@ -63,16 +71,24 @@ pub(super) fn figures(latency: &Latency) -> Vec<Option<u64>> {
     [&[Some(latency.count())], &percentiles[..], &[Some(latency.sum_ns())]].concat()
 }
 
-pub(super) fn details(view: &View, functions: &[FunctionId], tree: &mut PageTree) -> Vec<FunctionDetail> {
-    let mut details = without_groups(view, functions, tree);
+pub(super) fn details(
+    view: &View,
+    functions: &[FunctionId],
+    columns: &[TimeColumn],
+    tree: &mut PageTree,
+) -> Vec<FunctionDetail> {
+    let mut details = without_groups(view, functions, columns, tree);
     if view.group().is_some() {
         return details;
     }
     let mut all = Vec::new();
     for (at, (&id, detail)) in functions.iter().zip(&mut details).enumerate() {
+        let bins = Bins::fitted(&view.period.tally(id).latency, MOST_BINS);
         for (rank, (key, latency)) in view.period.tally(id).groups_by_time().into_iter().take(MOST_GROUPS).enumerate() {
             let notes = Vec::from_iter(text::group_caveat(key));
-            detail.groups.push(Group { key: text::key(key), figures: figures(latency), notes, detail: None });
+            let totals = bins.totals(latency).into_iter().enumerate().filter(|(_, calls)| calls.count > 0);
+            let bins = totals.map(|(bin, calls)| (bin, calls.count, calls.sum_ns)).collect();
+            detail.groups.push(Group { key: text::key(key), figures: figures(latency), bins, notes, detail: None });
             all.push((Reverse(latency.sum_ns()), at, rank, key));
         }
     }
@@ -80,20 +96,26 @@ pub(super) fn details(view: &View, functions: &[FunctionId], tree: &mut PageTree
     for &(_, at, rank, key) in all.iter().take(MOST_DETAILED_GROUPS) {
         let narrowed = View { period: &view.period.of_group(&key.into()), ..*view };
         let group = &mut details[at].groups[rank];
-        group.detail = without_groups(&narrowed, &functions[at..=at], tree).pop();
+        group.detail = without_groups(&narrowed, &functions[at..=at], columns, tree).pop();
         group.notes.extend(text::group_note(&narrowed).map(|note| format!("Note: {note}.")));
     }
     details
 }
 
-fn without_groups(view: &View, functions: &[FunctionId], tree: &mut PageTree) -> Vec<FunctionDetail> {
+fn without_groups(
+    view: &View,
+    functions: &[FunctionId],
+    columns: &[TimeColumn],
+    tree: &mut PageTree,
+) -> Vec<FunctionDetail> {
     let bins = |id| Bins::fitted(&view.period.tally(id).latency, MOST_BINS);
     let mut by_function: FxHashMap<_, _> =
         functions.iter().map(|&id| (id, (bins(id), BinnedSamples::default()))).collect();
     for (sample, _) in view.samples() {
         if let Some((bins, samples)) = by_function.get_mut(&sample.function) {
             let bin = sample.bucket.map(|bucket| bins.bin_of_bucket(bucket) as u16);
-            samples.add(sample.stack, State::from(&sample.activity), bin, sample.count, sample.weight);
+            let waker = tree.waker(view, &sample.activity);
+            samples.add(sample.stack, &sample.activity, (bin, waker), sample.count, sample.weight);
         }
     }
     let detail = |&id: &FunctionId| {
@@ -105,7 +127,7 @@ fn without_groups(view: &View, functions: &[FunctionId], tree: &mut PageTree) ->
             json!([printable(&format!("{name}{}", sites.unwrap_or_default())), time.count, time.sum_ns])
         });
         let summary = json!({
-            "bins": histogram(bins, &tally.latency), "heat": heat(view, id, bins),
+            "bins": histogram(bins, &tally.latency), "heat": heat(view, id, columns, bins),
             "groupCount": tally.groups.len(), "callees": callees.collect::<Vec<_>>(), "causes": causes(view, id),
             "counters": text::CounterTable::new(view.recording.about(), tally, view.range),
             "lines": LineListing::requested(view, id, MOST_LISTINGS, MOST_LINES),
@@ -118,23 +140,22 @@ fn without_groups(view: &View, functions: &[FunctionId], tree: &mut PageTree) ->
 }
 
 pub(super) fn profile(view: &View, tree: &mut PageTree) -> ProfileData {
-    let mut samples = BinnedSamples::default();
+    let idle = IdleWaits::find(view, view.weight());
+    let mut samples = [BinnedSamples::default(), BinnedSamples::default()];
     for time in view.times() {
-        samples.add(time.place.stack, State::from(&time.place.activity), None, time.count, time.weight);
+        let samples = &mut samples[usize::from(idle.contains(time.place))];
+        samples.add(time.place.stack, &time.place.activity, (None, None), time.count, time.weight);
     }
-    let samples = tree.add(view.recording, None, &samples);
+    let [samples, idle_samples] = samples.map(|samples| tree.add(view.recording, None, &samples));
+    let idle = text::idle_phrase(&idle).map(|phrase| IdleData { phrase, samples: idle_samples });
     let lines = LineListing::requested(view, WHOLE_PROCESS, MOST_LISTINGS, MOST_LINES);
-    ProfileData { title: view.weight().title(), is_bytes: view.weight().is_bytes(), lines, samples }
+    ProfileData { title: view.weight().title(), is_bytes: view.weight().is_bytes(), lines, samples, idle }
 }
 
 /// For each column of the heat map, the bins that have calls, and how many.
-fn heat(view: &View, id: FunctionId, bins: &Bins) -> Vec<Vec<(usize, f64)>> {
-    let (history, time_ns) = (view.recording.history(), view.period.start_ns..view.period.end_ns);
-    let within = history.periods().iter().filter(|it| it.start_ns < it.end_ns && time_ns.contains(&it.start_ns));
-    let columns = within.count().clamp(1, MOST_COLUMNS);
-    let rounded = |(bin, calls): (usize, f64)| Some((bin, (calls * 100.0).round() / 100.0)).filter(|it| it.1 > 0.0);
-    let sparse = |column: Vec<f64>| column.into_iter().enumerate().filter_map(rounded).collect();
-    HeatMap::new(history, &[id], view.group(), time_ns, columns, bins.clone()).calls.into_iter().map(sparse).collect()
+fn heat(view: &View, id: FunctionId, columns: &[TimeColumn], bins: &Bins) -> Vec<Vec<(usize, u64)>> {
+    let sparse = |counts: Vec<u64>| counts.into_iter().enumerate().filter(|(_, calls)| *calls > 0).collect();
+    columns.iter().map(|column| sparse(column.counts(id, view.group(), bins))).collect()
 }
 
 fn causes(view: &View, id: FunctionId) -> Value {
@@ -144,7 +165,12 @@ fn causes(view: &View, id: FunctionId) -> Value {
         let text_lines = location.iter().map(|sentence| printable(sentence)).collect::<Vec<_>>().join("\n");
         json!([text::state_phrase(cause.state), text_lines, cause.share, cause.slow_ns, cause.typical_ns])
     });
-    json!({"calls": slow.calls.count, "enough": slow.samples >= ENOUGH_SAMPLES, "rows": causes.collect::<Vec<_>>()})
+    let from_ns = (*slow.range_ns.start()).max(view.period.tally(id).latency.min_ns().unwrap_or(0));
+    let mut causes = json!({"calls": slow.calls.count, "samples": slow.samples, "rows": causes.collect::<Vec<_>>()});
+    if *slow.range_ns.end() == u64::MAX {
+        causes["from"] = from_ns.into();
+    }
+    causes
 }
 
 fn slow_call(view: &View, call: &Listed<Call>) -> Value {
@@ -158,7 +184,9 @@ fn slow_call(view: &View, call: &Listed<Call>) -> Value {
 
 fn open_call(view: &View, call: &OpenCall, values: &CallValues) -> Value {
     let values = with_group(view, values, text::open_call_values(call, values, 4));
-    json!([call.age_ns, text::thread(&call.thread, call.tid), values])
+    let chain = |stack| text::chain(&view.recording.stack(stack).map(|frame| (frame, 1.0)).collect::<Vec<_>>());
+    let blocked_in = call.blocked_in.map(|stack| printable(&chain(stack)).into_owned());
+    json!([call.age_ns, text::thread(&call.thread, call.tid), values, blocked_in])
 }
 
 fn with_group(view: &View, values: &CallValues, shown: Option<String>) -> String {

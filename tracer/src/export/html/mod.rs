@@ -9,6 +9,7 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::internal::analysis::TimeColumn;
 use crate::internal::recording::{View, Weight};
 use crate::internal::text::{self, Style};
 use crate::internal::words::{self, printable};
@@ -19,14 +20,20 @@ use tree::PageTree;
 /// attach to a ticket.
 const MOST_DETAILED: usize = 200;
 
+const MOST_COLUMNS: usize = 100;
+
 const HEAD: &str = concat!(include_str!("head.html"), "<style>\n", include_str!("page.css"), "</style>\n");
 const BODY: &str = include_str!("body.html");
-const SCRIPTS: [&str; 6] = [
+const SCRIPTS: [&str; 10] = [
     include_str!("types.js"),
     include_str!("words.js"),
+    include_str!("patch.js"),
     include_str!("tables.js"),
     include_str!("charts.js"),
     include_str!("flame.js"),
+    include_str!("causes.js"),
+    include_str!("view.js"),
+    include_str!("live.js"),
     include_str!("main.js"),
 ];
 
@@ -72,7 +79,8 @@ fn describe(view: &View, is_live: bool) -> PageData {
     let names = text::readable_names(&called.iter().map(|&(id, _)| recording.function(id)).collect::<Vec<_>>(), 60);
     let mut tree = PageTree::new();
     let detailed: Vec<_> = called.iter().take(MOST_DETAILED).map(|&(id, _)| id).collect();
-    let mut details = detail::details(view, &detailed, &mut tree).into_iter();
+    let columns = TimeColumn::of(recording.history(), period.start_ns..period.end_ns, MOST_COLUMNS);
+    let mut details = detail::details(view, &detailed, &columns, &mut tree).into_iter();
     let functions = called.iter().zip(names).map(|(&(id, tally), name)| {
         let function = recording.function(id);
         let summary = json!({
@@ -93,7 +101,8 @@ fn describe(view: &View, is_live: bool) -> PageData {
     let began = words::clock(view.unix_ns(period.start_ns), "%Y-%m-%d %H:%M:%S %z");
     let cost = words::percent_of(recording.probe_cost_ns(period), period.duration_ns());
     let has_probes = !recording.functions().is_empty() || period.allocator.count > 0;
-    let cost = if has_probes { format!(" Probes cost the target at least {cost} of a CPU.") } else { String::new() };
+    let cost =
+        if has_probes { format!(" The probes' cost, as a lower bound, was {cost} of a CPU.") } else { String::new() };
     // The initial choice in the page's menu of weights. A profile's page holds only samples of the chosen weight, so it
     // shows all of them.
     let weight = match view.weight() {
@@ -103,7 +112,17 @@ fn describe(view: &View, is_live: bool) -> PageData {
     };
     let ids = (0..).take(recording.functions().len()).filter(|_| view.group().is_none());
     let idle = ids.filter(|&id| period.tally(id).is_idle() && period.filtered(id) == 0).count();
+    let clock = |ns: u64, format: &str| words::clock(view.unix_ns(ns), format);
+    let span_ns = period.end_ns.saturating_sub(period.start_ns);
+    let format = match span_ns / 1_000_000_000 {
+        ..10 => "%H:%M:%S%.3f",
+        10..86_400 => "%H:%M:%S",
+        _ => "%b %d %H:%M",
+    };
+    let columns = columns.iter().map(|it| (it.start_ns, it.end_ns, clock(it.start_ns, "%H:%M:%S%.3f")));
     let summary = json!({
+        "clock": ([0, span_ns / 2, span_ns].map(|ns| clock(period.start_ns + ns, format))),
+        "columns": columns.collect::<Vec<_>>(),
         "live": is_live, "title": printable(&about.target),
         "subtitle": printable(&format!(
             "{} from {began} on {}, Linux {}.{cost}",

@@ -9,15 +9,23 @@ use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use crate::internal::analysis::{CallNodeId, CallTree, FrameLabels, Grouping, LabelId, TreeOptions, from_function};
-use crate::internal::recording::{FunctionId, Recording, StackId, State};
+use crate::internal::analysis::{
+    CallNodeId, CallTree, Cause, FrameLabels, Grouping, LabelId, TreeOptions, from_function, state_phrase,
+};
+use crate::internal::recording::{Activity, FunctionId, Recording, StackId, State, View};
+use crate::internal::text::cause_sentences;
+use crate::internal::words::printable;
 
-/// `Sample` in `types.js`: an index into the leaves, a state, a bin, a count, a weight, and the number of callers.
-pub(super) type SampleRow = (u32, &'static str, Option<u16>, u64, u64, u32);
+/// `Sample` in `types.js`: an index into the leaves, a state, a bin, a count, a weight, the number of callers, and
+/// an index into the wakers.
+pub(super) type SampleRow = (u32, &'static str, Option<u16>, u64, u64, u32, Option<u32>);
 
-/// Counts and weights, by stack, state and histogram bin.
+/// A sample's histogram bin, and the index of its waker.
+type BinAndWaker = (Option<u16>, Option<u32>);
+
+/// Counts and weights, by stack, state, histogram bin and waker.
 #[derive(Default)]
-pub(super) struct BinnedSamples(BTreeMap<(StackId, State, Option<u16>), [u64; 2]>);
+pub(super) struct BinnedSamples(BTreeMap<(StackId, State, BinAndWaker), [u64; 2]>);
 
 pub(super) struct PageTree {
     tree: CallTree,
@@ -26,6 +34,9 @@ pub(super) struct PageTree {
     leaves: IndexSet<[CallNodeId; 2], FxBuildHasher>,
     /// For each stack that was added, its index in `leaves`.
     known: FxHashMap<(StackId, State), u32>,
+    /// The sentences that say who ended a wait, and each activity's index among them.
+    wakers: IndexSet<String, FxBuildHasher>,
+    known_wakers: FxHashMap<Activity, Option<u32>>,
 }
 
 fn add(sums: &mut [u64; 2], [count, weight]: [u64; 2]) {
@@ -33,15 +44,46 @@ fn add(sums: &mut [u64; 2], [count, weight]: [u64; 2]) {
 }
 
 impl BinnedSamples {
-    pub fn add(&mut self, stack: StackId, state: State, bin: Option<u16>, count: u64, weight: u64) {
-        add(self.0.entry((stack, state, bin)).or_default(), [count, weight]);
+    pub fn add(&mut self, stack: StackId, activity: &Activity, place: BinAndWaker, count: u64, weight: u64) {
+        add(self.0.entry((stack, State::from(activity), place)).or_default(), [count, weight]);
     }
 }
 
 impl PageTree {
     pub fn new() -> Self {
         let (tree, labels) = (CallTree::new(&[], TreeOptions::default()), FrameLabels::new(Grouping::BareName));
-        Self { tree, labels, leaves: IndexSet::default(), known: FxHashMap::default() }
+        Self {
+            tree,
+            labels,
+            leaves: IndexSet::default(),
+            known: FxHashMap::default(),
+            wakers: IndexSet::default(),
+            known_wakers: FxHashMap::default(),
+        }
+    }
+
+    /// The index of the words on a wait's waker, if the report has any for such a wait.
+    pub fn waker(&mut self, view: &View, activity: &Activity) -> Option<u32> {
+        let waker = activity.waker()?;
+        if let Some(&known) = self.known_wakers.get(activity) {
+            return known;
+        }
+        let cause = Cause {
+            state: State::from(activity),
+            frames: Vec::new(),
+            is_remainder: false,
+            share: 0.0,
+            slow_ns: 0,
+            typical_ns: 0,
+            samples: 0,
+            waker: Some((waker, 1.0)),
+        };
+        // The first sentence is on the wait's own stack.
+        let sentences: Vec<_> =
+            cause_sentences(view, &cause).1.iter().skip(1).map(|it| printable(it).into_owned()).collect();
+        let index = (!sentences.is_empty()).then(|| self.wakers.insert_full(sentences.join("\n")).0 as u32);
+        self.known_wakers.insert(activity.clone(), index);
+        index
     }
 
     /// Adds the stacks of a function's samples, or with no function those of a profile. Stacks that read the same
@@ -54,13 +96,13 @@ impl PageTree {
     ) -> Vec<SampleRow> {
         self.add_stacks(recording, samples);
         let mut rows = BTreeMap::new();
-        for (&(stack, state, bin), &sums) in &samples.0 {
+        for (&(stack, state, place), &sums) in &samples.0 {
             let depth = recording.stacks()[stack as usize].len();
             let callers = function.map_or(0, |function| depth - from_function(recording, function, stack).len());
-            add(rows.entry((self.known[&(stack, state)], state.key(), bin, callers as u32)).or_default(), sums);
+            add(rows.entry((self.known[&(stack, state)], state.key(), place, callers as u32)).or_default(), sums);
         }
-        let row = |((leaves, state, bin, callers), [count, weight]): (_, [u64; 2])| {
-            (leaves, state, bin, count, weight, callers)
+        let row = |((leaves, state, (bin, waker), callers), [count, weight]): (_, [u64; 2])| {
+            (leaves, state, bin, count, weight, callers, waker)
         };
         rows.into_iter().map(row).collect()
     }
@@ -100,6 +142,9 @@ impl Serialize for PageTree {
         map.serialize_entry("shortNames", &short_names.collect::<Vec<_>>())?;
         map.serialize_entry("chains", &chains)?;
         map.serialize_entry("leaves", &self.leaves.iter().collect::<Vec<_>>())?;
+        let states: BTreeMap<_, _> = self.known.keys().map(|&(_, state)| (state.key(), state_phrase(state))).collect();
+        map.serialize_entry("states", &states)?;
+        map.serialize_entry("wakers", &self.wakers.iter().collect::<Vec<_>>())?;
         map.end()
     }
 }
