@@ -62,6 +62,17 @@ fn causes(parent: &Value) -> Vec<(&str, Vec<&str>, i64)> {
     causes.collect()
 }
 
+/// The change in each state and function. Asserts that every cause is in one of them.
+#[track_caller]
+fn change_us<const N: usize>(causes: &[(&str, Vec<&str>, i64)], places: [(&str, &str); N]) -> [i64; N] {
+    let mut sums = [0; N];
+    for (state, stack, change_us) in causes {
+        let at = places.iter().position(|place| place.0 == *state && stack.contains(&place.1));
+        sums[at.unwrap_or_else(|| panic!("an unplanted cause among {causes:?}"))] += change_us;
+    }
+    sums
+}
+
 fn diff_json(sandbox: &Sandbox, args: &str) -> Value {
     serde_json::from_str(&sandbox.output(&format!("funclat diff --format json {args}"))).unwrap()
 }
@@ -74,12 +85,8 @@ fn the_extra_time_is_traced_to_the_stacks_that_changed_and_to_no_other() {
     }
     for (files, sign) in [("a.funclat b.funclat", 1), ("b.funclat a.funclat", -1)] {
         let document = diff_json(&sandbox, files);
-        let mut found = causes(&document["functions"][0]["extra_time"]);
-        found.sort();
-        let [(on_cpu, checking, checking_us), (asleep, committing, committing_us)] = &found[..] else {
-            panic!("{found:?}")
-        };
-        assert_eq!([*on_cpu, checking[1], *asleep, committing[1]], ["cpu", "check", "sleep", "commit"]);
+        let found = causes(&document["functions"][0]["extra_time"]);
+        let [checking_us, committing_us] = change_us(&found, [("cpu", "check"), ("sleep", "commit")]);
         assert!((3000..5000).contains(&(sign * checking_us)) && sign * committing_us > 4000, "{found:?}");
     }
     let text = sandbox.output("funclat diff a.funclat b.funclat").split_whitespace().collect::<Vec<_>>().join(" ");
@@ -109,7 +116,7 @@ fn two_profiles_differ_in_the_function_that_got_slower() {
     failed.assert_status(1).assert_says(&["CPU time rose by more than 100%", "run_job > check"]);
     let profile = &serde_json::from_str::<Value>(&sandbox.read("d.json")).unwrap()["profile"];
     let found = causes(profile);
-    assert!(found.len() == 1 && found[0].1.contains(&"check") && (300_000..500_000).contains(&found[0].2), "{found:?}");
+    assert!((300_000..500_000).contains(&change_us(&found, [("cpu", "check")])[0]), "{found:?}");
     let rows = query_csv(&sandbox, "d.csv", r#"select name, noise from t where name in ("check", "parse")"#);
     assert_eq!(
         Value::from(rows),

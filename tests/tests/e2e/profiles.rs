@@ -290,7 +290,7 @@ fn a_key_of_the_screen_times_the_hottest_function() {
     terminal.press("Enter").wait_for("from split");
     terminal.press("4").wait_for("planted.c:");
     terminal.press("5").wait_for("resting");
-    terminal.press("2 +").wait_until("its calls", |screen| screen.contains("▸ heavy") && screen.contains("p99"));
+    terminal.press("2 +").wait_until("its calls", |screen| screen.contains("▸ heavy") && screen.contains(", mean "));
     terminal.press("BSpace").wait_for("time it");
     terminal.press("q").wait_for_prompt();
     let text = terminal.scrollback();

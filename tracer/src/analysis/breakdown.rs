@@ -115,7 +115,7 @@ impl Breakdown {
         Self::leaving_out(view, weight, IdleWaits::find(view, weight))
     }
 
-    fn leaving_out(view: &View, weight: Weight, set_apart: IdleWaits) -> Self {
+    pub(super) fn leaving_out(view: &View, weight: Weight, set_apart: IdleWaits) -> Self {
         let mut times = view.period.stacks(&Selection { function: Some(WHOLE_PROCESS), range: None, weight });
         times.retain(|time| !set_apart.contains(time.place));
         // Sort, so that ties and each function's representative frame come out the same in every run.

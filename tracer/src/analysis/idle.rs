@@ -5,7 +5,7 @@
 //! wait: setting a real stall apart does more harm than leaving an idle thread in.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashSet;
 
@@ -23,6 +23,7 @@ const WORKER_DEPTH: usize = 2;
 const EVENT_LOOP_DEPTH: usize = 4;
 
 const CONDITION_WAITS: [&str; 4] = ["pthread_cond_", "condition_variable", "Condvar::wait", "thread::park"];
+const JOINS: [&str; 2] = ["pthread_join", "__pthread_clockjoin"];
 const EVENT_WAITS: [&str; 5] = ["epoll_wait", "epoll_pwait", "epoll_pwait2", "accept", "accept4"];
 /// Where language runtimes park a thread that has no task, and where PostgreSQL awaits a client's next command.
 const KNOWN_IDLE: [&str; 8] = [
@@ -67,21 +68,35 @@ struct WaitTotals {
 impl IdleWaits {
     /// Finds none for a weight without blocked time.
     pub fn find(view: &View, weight: Weight) -> Self {
+        Self::find_also(view, weight, &BTreeSet::new())
+    }
+
+    /// For two profiles that are compared. A wait that is idle in one is idle in both, or it would look new or gone.
+    pub fn find_in_both(views: &[View; 2], weight: Weight) -> [Self; 2] {
+        let mut sites = BTreeSet::new();
+        let found = views.each_ref().map(|view| Self::find(view, weight));
+        for (view, idle) in views.iter().zip(&found) {
+            sites.extend(idle.waits.iter().map(|wait| site(view, &wait.thread, wait.stack)));
+        }
+        views.each_ref().map(|view| Self::find_also(view, weight, &sites))
+    }
+
+    /// All waits at the `known` sites are idle.
+    fn find_also(view: &View, weight: Weight, known: &BTreeSet<Site>) -> Self {
         let mut idle = Self::default();
         if !matches!(weight, Weight::Wall | Weight::OffCpu | Weight::Block) {
             return idle;
         }
         let selection = Selection { function: Some(WHOLE_PROCESS), range: None, weight: Weight::Block };
-        let mut by_site = BTreeMap::<(&str, Vec<&str>), Vec<StackTime>>::new();
+        let mut by_site = BTreeMap::<Site, Vec<StackTime>>::new();
         for time in view.period.stacks(&selection) {
-            let names = user_frames(view, time.place.stack).map(|frame| &*frame.name).collect();
-            by_site.entry((&time.place.thread, names)).or_default().push(time);
+            by_site.entry(site(view, &time.place.thread, time.place.stack)).or_default().push(time);
         }
         let period_ns = view.period.duration_ns().max(1) as f64;
-        for ((thread, _), mut times) in by_site {
+        for (site, mut times) in by_site {
             let Some(stack) = times.iter().map(|time| time.place.stack).min() else { continue };
             let frames: Vec<_> = user_frames(view, stack).collect();
-            if !WaitTotals::new(&times).is_idle(&frames, period_ns) {
+            if !known.contains(&site) && !WaitTotals::new(&times).is_idle(&frames, period_ns) {
                 // Parked threads can share a stack with busy ones. Their waits have no waker, and so another key.
                 times.retain(|time| {
                     let totals = WaitTotals::new(&[*time]);
@@ -91,7 +106,7 @@ impl IdleWaits {
             let blocked_ns = WaitTotals::new(&times).blocked_ns;
             if blocked_ns > 0 {
                 let threads = blocked_ns as f64 / period_ns;
-                idle.waits.push(IdleWait { thread: thread.into(), stack, blocked_ns, threads });
+                idle.waits.push(IdleWait { thread: site.0.into(), stack, blocked_ns, threads });
                 idle.keys.extend(times.iter().map(|time| time.place.clone()));
             }
         }
@@ -111,6 +126,13 @@ impl IdleWaits {
     pub fn threads(&self) -> f64 {
         self.waits.iter().map(|wait| wait.threads).sum()
     }
+}
+
+/// A thread's name, and the functions of its stack outside the kernel.
+type Site<'a> = (&'a str, Vec<&'a str>);
+
+fn site<'a>(view: &View<'a>, thread: &'a str, stack: StackId) -> Site<'a> {
+    (thread, user_frames(view, stack).map(|frame| &*frame.name).collect())
 }
 
 fn user_frames<'a>(view: &View<'a>, stack: StackId) -> impl Iterator<Item = &'a Frame> {
@@ -165,7 +187,9 @@ impl WaitTotals {
             && has(&|name| CONDITION_WAITS.iter().any(|wait| name.contains(wait)));
         let is_event_loop =
             depth <= EVENT_LOOP_DEPTH && has(&|name| EVENT_WAITS.contains(&name.trim_start_matches("__libc_")));
-        if is_whole && (is_worker || is_event_loop) {
+        // The thread that is being joined has its own stacks in the profile.
+        let is_joining = depth <= WORKER_DEPTH && has(&|name| JOINS.iter().any(|join| name.starts_with(join)));
+        if is_whole && (is_worker || is_joining || is_event_loop) {
             return true;
         }
         // Threads that do nothing but wait add up to a whole number. Threads that also work seldom do.
@@ -223,6 +247,7 @@ mod tests {
         assert!(is_idle("worker next_job | pthread_cond_wait", WaitKind::Lock, 74.0, 90_000));
         assert!(is_idle("main aeMain aeProcessEvents aeApiPoll | epoll_wait", WaitKind::Network, 3.0, 90_000));
         assert!(is_idle("main a b c WalWriterMain WaitLatch | epoll_wait", WaitKind::Sleep, 9.97, 50));
+        assert!(is_idle("main | pthread_join", WaitKind::Lock, 7.0, 4));
         assert!(is_idle("ticker | clock_nanosleep", WaitKind::Sleep, 9.99, 10));
     }
 

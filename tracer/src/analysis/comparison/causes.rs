@@ -18,6 +18,8 @@ const SMALLEST_OF_CHANGE: f64 = 0.12;
 const SMALLEST_OF_WHOLE: f64 = 0.01;
 /// What is left of a state is a cause at this fraction of that size, since a state says much by itself.
 const SMALLEST_REST: f64 = 0.4;
+/// The only frame of a sample whose stack could not be copied.
+pub(super) const LOST: &str = "[lost]";
 const MANY_CAUSES: usize = 3;
 /// Frames below this depth are not compared, which bounds the recursion.
 const DEEPEST: usize = 256;
@@ -93,14 +95,20 @@ pub(super) fn exceeds_noise(change: f64, stacks: &[ScaledStack]) -> bool {
     change.abs() > SIGNIFICANT * variance(stacks).sqrt()
 }
 
-/// The smallest change that is worth naming, given the cost before and after of each part that is measured apart.
-pub(super) fn smallest_change(parts: impl Iterator<Item = [f64; 2]> + Clone) -> f64 {
+/// The smallest change that is worth naming. `unsampled` is the cost before and after that has no stacks.
+///
+/// Time in the run queue does not count here. It follows the machine's other load, and would hide the program's own
+/// changes on a busy host.
+pub(super) fn smallest_change(stacks: &[ScaledStack], unsampled: [f64; 2]) -> f64 {
+    let by_state = by_state(stacks);
+    let own = by_state.iter().filter(|(state, _)| **state != State::RunQueue);
+    let parts = own.map(|(_, stacks)| amounts(stacks)).chain([unsampled]);
     let changed: f64 = parts.clone().map(|[before, after]| (after - before).abs()).sum();
     let [before, after] = [0, 1].map(|side| parts.clone().map(|part| part[side]).sum::<f64>());
     (SMALLEST_OF_CHANGE * changed).max(SMALLEST_OF_WHOLE * before.max(after)).max(1.0)
 }
 
-pub(super) fn by_state<'a>(stacks: &[ScaledStack<'a>]) -> BTreeMap<State, Vec<ScaledStack<'a>>> {
+fn by_state<'a>(stacks: &[ScaledStack<'a>]) -> BTreeMap<State, Vec<ScaledStack<'a>>> {
     let mut by_state = BTreeMap::<_, Vec<_>>::new();
     stacks.iter().for_each(|stack| by_state.entry(stack.state).or_default().push(*stack));
     by_state
@@ -151,7 +159,8 @@ impl<'a> CauseSearch<'a> {
     /// measured and not sampled, so that its change needs no test.
     pub fn find(&self, stacks: &[ScaledStack<'a>], smallest: f64, is_exact: bool) -> Vec<ChangedCause<'a>> {
         let mut causes = Vec::new();
-        for (state, stacks) in by_state(stacks) {
+        for (state, mut stacks) in by_state(stacks) {
+            self.spread_lost(&mut stacks);
             let [amounts, samples] = [amounts(&stacks), sums(&stacks, |stack| stack.samples as f64)];
             let least_variance = (0..2).map(|side| (amounts[side] / samples[side].max(1.0)).powi(2)).sum();
             let mut walk = Walk { search: self, amounts, smallest, least_variance, causes: Vec::new() };
@@ -166,6 +175,17 @@ impl<'a> CauseSearch<'a> {
         causes.iter_mut().for_each(|it| it.cause.share = it.change().abs() / changed.max(1.0));
         causes.sort_by(|left, right| right.change().abs().total_cmp(&left.change().abs()));
         causes
+    }
+
+    /// Shares the cost of each side's lost stacks among its others. A side that lost more would otherwise look cheaper
+    /// in every function.
+    fn spread_lost(&self, stacks: &mut Vec<ScaledStack<'a>>) {
+        let is_lost = |stack: &ScaledStack| stack.frames.len() == 1 && self.frame(stack, 0).name == LOST;
+        let (all, seen) = (amounts(stacks), sums(stacks, |stack| if is_lost(stack) { 0.0 } else { stack.amount }));
+        stacks.retain(|stack| !is_lost(stack) || seen[stack.side] == 0.0);
+        for stack in stacks.iter_mut().filter(|stack| seen[stack.side] > 0.0) {
+            stack.amount *= all[stack.side] / seen[stack.side];
+        }
     }
 
     fn frame(&self, stack: &ScaledStack, depth: usize) -> &'a Frame {

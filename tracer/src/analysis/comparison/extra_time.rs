@@ -1,6 +1,6 @@
 //! Where a function's calls spend the time that they have gained or lost.
 
-use super::causes::{CauseSearch, ChangedCause, ScaledStack, amounts, by_state, exceeds_noise, smallest_change};
+use super::causes::{CauseSearch, ChangedCause, ScaledStack, amounts, exceeds_noise, smallest_change};
 use super::{Comparison, GroupPair, Measure, Pair};
 use crate::internal::analysis::{Cohort, from_function};
 use crate::internal::recording::{Bucket, LatencyRange, Selection, State, WaitKind, Weight};
@@ -49,8 +49,7 @@ impl<'c, 'a> Explainer<'c, 'a> {
 
         let (mean_ns, sampled_ns) = ([before_ns, after_ns], amounts(&stacks));
         let unsampled_ns = [0, 1].map(|side| (mean_ns[side] as f64 - sampled_ns[side]).max(0.0));
-        let parts: Vec<_> = by_state(&stacks).values().map(|stacks| amounts(stacks)).chain([unsampled_ns]).collect();
-        let smallest = smallest_change(parts.into_iter());
+        let smallest = smallest_change(&stacks, unsampled_ns);
         let unseen = unsampled_ns[1] - unsampled_ns[0];
         let is_cause = has_stacks && unseen.abs() >= smallest && (is_split || exceeds_noise(unseen, &stacks));
         let causes = self.search.find(&stacks, smallest, is_split);

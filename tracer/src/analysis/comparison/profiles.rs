@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::causes::{CauseSearch, ChangedCause, ScaledStack, amounts, by_state, exceeds_noise, smallest_change};
+use super::causes::{CauseSearch, ChangedCause, LOST, ScaledStack, amounts, exceeds_noise, smallest_change};
 use super::noise::{RESOLUTION, SIGNIFICANT};
-use crate::internal::analysis::{Breakdown, Cost, FunctionIndex, significant_depth};
+use crate::internal::analysis::{Breakdown, Cost, FunctionIndex, IdleWaits, significant_depth};
 use crate::internal::recording::{FrameKind, Recording, Selection, View, WHOLE_PROCESS, Weight};
 
 /// A cost before and after, in nanoseconds or bytes. The one before is scaled by [`ProfileComparison::scale`].
@@ -62,7 +62,9 @@ impl<'a> ProfileComparison<'a> {
     /// Both recordings must be profiles that have `weight`.
     pub fn new(recordings: [&'a Recording; 2], weight: Weight) -> Self {
         let views = recordings.map(|recording| View { weight: Some(weight), ..View::of(recording) });
-        let breakdowns = views.each_ref().map(|view| Breakdown::without_idle(view, weight));
+        let [before, after] = IdleWaits::find_in_both(&views, weight);
+        let breakdowns =
+            [(&views[0], before), (&views[1], after)].map(|(view, idle)| Breakdown::leaving_out(view, weight, idle));
         // A command does a fixed amount of work however long that takes, and bytes in use are a level and not a flow.
         let is_command = |it: &&Recording| it.about().profile.as_ref().is_some_and(|it| !it.command.is_empty());
         let [before_ns, after_ns] = recordings.map(|recording| recording.total().duration_ns().max(1) as f64);
@@ -87,8 +89,7 @@ impl<'a> ProfileComparison<'a> {
         };
         let mut threads: Vec<_> = by_thread.iter().map(|(name, stacks)| (name.to_string(), compare(stacks))).collect();
         threads.sort_by(|left, right| left.1.order(&right.1));
-        let parts: Vec<_> = by_state(&stacks).values().map(|stacks| amounts(stacks)).collect();
-        let causes = CauseSearch::new(recordings).find(&stacks, smallest_change(parts.into_iter()), false);
+        let causes = CauseSearch::new(recordings).find(&stacks, smallest_change(&stacks, [0.0; 2]), false);
         let functions = functions(recordings, &breakdowns, scales);
         Self { views, breakdowns, scale, total: compare(&stacks), causes, functions, threads }
     }
@@ -107,11 +108,20 @@ fn functions(recordings: [&Recording; 2], breakdowns: &[Breakdown; 2], scales: [
             indexes.entry((&function.name, is_kernel)).or_default()[side] = Some(index);
         }
     }
+    // For each side: how much a function's cost would grow if it had its share of the lost stacks. A change within
+    // that much is noise.
+    let unseen = breakdowns.each_ref().map(|breakdown| {
+        let lost = breakdown.functions.iter().find(|it| it.name == LOST).map_or(0, |it| it.own.amount);
+        lost as f64 / breakdown.all.amount.saturating_sub(lost).max(1) as f64
+    });
     let compare = |indexes: [Option<FunctionIndex>; 2]| {
         let sides = [0, 1].map(|side| indexes[side].map(|index| &breakdowns[side].functions[index]));
         let own = [0, 1].map(|side| {
             let (Cost { amount, .. }, variance) = sides[side].map(|it| (it.own, it.own_variance)).unwrap_or_default();
-            (amount as f64 * scales[side], variance * scales[side].powi(2))
+            (
+                amount as f64 * scales[side],
+                (variance + (amount as f64 * unseen[side] / SIGNIFICANT).powi(2)) * scales[side].powi(2),
+            )
         });
         let totals = [0, 1].map(|side| sides[side].map_or(0, |function| function.total) as f64 * scales[side]);
         let found_in = [1, 0].into_iter().find_map(|side| Some((side, indexes[side]?)))?;
