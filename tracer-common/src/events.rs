@@ -17,6 +17,13 @@ pub const FIRST_RUN: u32 = 8;
 pub const VALUES: u32 = 9;
 /// A [`crate::values::Buffer`] whose key the kernel did not hold.
 pub const NEW_KEY: u32 = 10;
+/// An [`OtherThread`] that has ended a wait. It follows that thread's [`WAKER_STACK`].
+pub const WAKER: u32 = 20;
+/// An [`OtherThread`] that has had the CPU for which another has waited.
+pub const CPU_HOLDER: u32 = 21;
+/// A [`crate::values::Buffer`] of an open call, with the call's thread in place of its key. That thread's [`WAKER`] or
+/// [`WAIT_END`] follows.
+pub const THREAD_VALUES: u32 = 22;
 
 /// The end of a call that is to be listed, or during which a stack was copied.
 #[derive(Clone, Copy, Debug)]
@@ -66,7 +73,8 @@ pub struct StackHead {
     /// For a waker, when the wait began. For an allocation, its size.
     pub time: u64,
     /// The number of timer ticks, waits or allocations that this one stands for. A wait's stack can come a second
-    /// time, as the wait ends, and then replaces the first.
+    /// time, as the wait ends, and then replaces the first. It is 0 for a stack that is
+    /// only to tell what a waker was doing.
     pub weight: u64,
     pub pid: u32,
     pub tid: u32,
@@ -139,6 +147,26 @@ pub struct WaitEnd {
     pub start: u64,
     pub blocked_ns: u64,
     pub runqueue_ns: u64,
+}
+
+/// A thread that has had a part in another's wait.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct OtherThread {
+    pub kind: u32,
+    pub pid: u32,
+    /// Who waits, and since when.
+    pub owner: u64,
+    pub start: u64,
+    /// For a waker, its own `owner`, or 0 if it is not watched. For the holder of a CPU, 0 if the CPU was idle.
+    pub other: u64,
+    /// See [`crate::wakers::Watched::known_since`].
+    pub known_since: u64,
+    pub time: u64,
+    pub name: [u8; 16],
+    /// The first word of its command line, which is all of a title that the process has given itself. The other words
+    /// can hold passwords.
+    pub title: [u8; 96],
 }
 
 /// A block whose allocation was sampled is freed.

@@ -7,6 +7,7 @@ pub mod actions;
 pub mod arch;
 pub mod buckets;
 pub mod events;
+pub mod goroutines;
 pub mod heap;
 pub mod pairing;
 pub mod readings;
@@ -20,6 +21,7 @@ pub mod threads;
 pub mod totals;
 pub mod values;
 pub mod waits;
+pub mod wakers;
 
 pub use shared::Shared;
 

@@ -2,6 +2,7 @@
 
 use crate::Shared;
 use crate::arch::IS_ARM64;
+use crate::settings::Control;
 use crate::site::Site;
 use crate::table::Slotted;
 use crate::waits::Odds;
@@ -154,7 +155,7 @@ impl Call {
     }
 }
 
-/// A thread that is profiled or has entered a traced function, or a goroutine that is in one.
+/// A thread that is profiled or has entered a traced function, or a goroutine that is profiled or is in one.
 #[derive(Debug, Default)]
 #[repr(C, align(64))]
 pub struct Thread {
@@ -199,6 +200,10 @@ pub struct Thread {
     pub spans: Shared<u64>,
     /// Where a walk along its spans has got to. The verifier would track a local variable turn by turn.
     pub span_cursor: Shared<u64>,
+    /// The address of a goroutine; 0 for a thread.
+    pub goroutine: Shared<u64>,
+    /// For a goroutine that runs: its thread's task plus the [`Control::goroutine_stamp`] at which it began to.
+    pub carrier: Shared<u64>,
 }
 
 impl Thread {
@@ -212,8 +217,17 @@ impl Thread {
         self.sampled_at.set(0);
         self.left_at.set(0);
         self.has_run.set(0);
+        self.goroutine.set(0);
+        self.carrier.set(0);
         self.registers.set(registers);
         self.owner.set(owner);
+    }
+
+    /// Whether this goroutine was seen to get the thread `task`, so that the thread's waits count as its own.
+    #[inline(always)]
+    pub fn is_carried(&self, task: u64, control: &Control) -> bool {
+        let stamp = control.goroutine_stamp();
+        stamp != 0 && self.carrier.get() == task.wrapping_add(stamp)
     }
 
     /// Whether it has a call or a span on its lists.

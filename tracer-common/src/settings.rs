@@ -54,7 +54,9 @@ pub struct Features {
     pub actions: bool,
     /// Calls can have values.
     pub values: bool,
-    pub _padding: [u8; 6],
+    /// Go's scheduler may get probes.
+    pub goroutines: bool,
+    pub _padding: [u8; 5],
 }
 
 /// The settings behind most of the programs' code. A trace with none of them runs programs that are compiled without
@@ -138,6 +140,8 @@ pub struct Control {
     pub has_late_values: Shared<u64>,
     /// How often `--budget` has set the probes again. What a probe remembered before that may be of another call.
     pub window: Shared<u64>,
+    /// Not 0 if every Go program that is traced has probes in its scheduler whenever `--off-cpu` is on.
+    pub follows_goroutines: Shared<u64>,
 }
 
 impl Control {
@@ -145,6 +149,13 @@ impl Control {
     pub const DISARMED: u32 = 0;
     /// The probes on funclat's own empty functions act, for funclat alone.
     pub const CALIBRATING: u32 = 1;
+
+    /// A number that changes whenever switches of goroutines have gone unseen; 0 while they do.
+    #[inline(always)]
+    pub fn goroutine_stamp(&self) -> u64 {
+        let since = self.off_cpu_since.get();
+        if since == 0 || self.follows_goroutines.get() == 0 { 0 } else { since + self.window.get() }
+    }
 }
 
 /// A new set of probes is attached beside the old one, and takes over in one write to [`Control::generation`].

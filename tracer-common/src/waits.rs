@@ -110,6 +110,11 @@ pub struct SchedulerFacts {
     pub sees_arrivals: Shared<u64>,
     /// Where `task_struct` keeps the time that the thread has spent in run queues; 0 if it does not.
     pub run_delay_offset: Shared<u64>,
+    /// Where `task_struct` keeps its `mm_struct`, and where that keeps the address of the command line.
+    pub memory_offset: Shared<u64>,
+    pub arguments_offset: Shared<u64>,
+    /// The programs set this once a possible waker has found no room.
+    pub is_crowded: Shared<u64>,
     /// The start and the length of each range of kernel code where interrupts begin; all zeros where the kernel hides its addresses.
     pub interrupt_entries: [[Shared<u64>; 2]; INTERRUPT_ENTRIES],
 }

@@ -91,7 +91,7 @@ fn allocated(kernel: &Kernel, context: &ProbeContext, call: &Call, result: u64) 
     if maps::BLOCKS.insert(Block { pid: kernel.pid_tgid() >> 32, address }, 0, 0).is_err() {
         return kernel.count(Counter::BlockTableFull);
     }
-    let stack = Stack { thread: kernel.threads().find(task_key(kernel.task())), base: 0 };
+    let stack = Stack { thread: kernel.threads().find(task_key(kernel.task())), base: 0, parked: 0 };
     stack.send_from_probe(kernel, context, HEAP_STACK, address, size, weight);
 }
 

@@ -13,7 +13,7 @@ use tracer_common::pairing::options::values::{self as call_values, Admission};
 use tracer_common::pairing::options::{Attachments, Callee, Parent, SideTable, SideTables, Values, Waits};
 use tracer_common::pairing::{self, Ending, Machine, Span};
 use tracer_common::readings::{Meter, Reading, ReadingCell};
-use tracer_common::records::{Call, Label};
+use tracer_common::records::{Call, Label, Thread};
 use tracer_common::settings::{Control, Extras, Features, Settings};
 use tracer_common::site::Site;
 use tracer_common::table::{Key, Table};
@@ -23,7 +23,7 @@ use tracer_common::values::{Buffer, BufferId, Inputs, Program, ProgramId, Reader
 use crate::helpers::{cpu, repeat};
 use crate::tables::{Calls, Threads};
 use crate::values::{self, Helpers};
-use crate::{maps, ring, scope};
+use crate::{carriers, maps, ring, scope};
 
 /// With `IS_PLAIN`, the code of every option in [`Extras`] is compiled out.
 pub struct Kernel<const IS_PLAIN: bool = false> {
@@ -135,6 +135,15 @@ extern "C" fn plain_finish(slot: u32, end: u64, owner: u64, epoch: u32) -> i32 {
 extern "C" fn bring_call_to_top(slot: u32, owner: u64) -> i32 {
     if let Some(kernel) = Kernel::new() {
         pairing::bring_to_top(&kernel.plain(), slot, owner);
+    }
+    0
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn carry_goroutine(slot: u32) -> i32 {
+    if let (Some(kernel), Some(thread)) = (Kernel::new(), Threads.record(slot)) {
+        carriers::carry(&kernel, thread.goroutine.get(), Some(thread));
     }
     0
 }
@@ -295,6 +304,13 @@ impl<const IS_PLAIN: bool> Machine for Kernel<IS_PLAIN> {
     #[inline(always)]
     fn find_innermost_span(&self, slot: u32, base: u64, offset: u64) -> u32 {
         spans::find_innermost_span(slot, base, offset)
+    }
+
+    #[inline(always)]
+    fn carry(&self, goroutine: &Thread) {
+        if self.control.goroutine_stamp() != 0 {
+            carry_goroutine(goroutine.slot.get());
+        }
     }
 
     #[inline(always)]

@@ -3,8 +3,11 @@
 #![no_main]
 
 mod calls;
+mod carriers;
+mod goroutines;
 mod heap;
 mod helpers;
+mod holders;
 mod kernel;
 mod maps;
 mod processes;
@@ -19,6 +22,8 @@ mod syscalls;
 mod tables;
 mod threads;
 mod values;
+mod waits;
+mod wakers;
 
 #[unsafe(link_section = "license")]
 #[unsafe(no_mangle)]

@@ -11,7 +11,7 @@ use tracer_common::totals::Counter;
 
 use crate::kernel::Kernel;
 use crate::scope::{is_target, visible_ids};
-use crate::{maps, profile, ring};
+use crate::{maps, profile, ring, wakers};
 
 const CLONE_THREAD: u64 = 0x1_0000;
 
@@ -67,6 +67,7 @@ fn task_exited(_context: RawTracePointContext) -> i32 {
 /// Frees the current thread's record. Its open calls stay, since one may be a fiber's that another thread resumes.
 #[inline(always)]
 pub fn forget_thread(kernel: &Kernel) {
+    wakers::forget_thread(kernel);
     if let Some(thread) = kernel.threads().find(task_key(kernel.task())) {
         thread.owner.set(0);
         kernel.threads().retag(thread, FREE);

@@ -6,21 +6,22 @@
 //! runs in the traced thread itself, ends every wait that the switch has not.
 
 use aya_ebpf::EbpfContext;
-use aya_ebpf::helpers::generated::bpf_get_prandom_u32;
 use aya_ebpf::macros::{kprobe, raw_tracepoint};
 use aya_ebpf::programs::{ProbeContext, RawTracePointContext};
-use tracer_common::events::{WAIT_END, WAIT_STACK, WAKER_STACK, WaitEnd};
+use tracer_common::events::{WAIT_STACK, WAKER_STACK};
 use tracer_common::pairing::{self, Frame, Machine, task_key};
 use tracer_common::records::Thread;
 use tracer_common::site::Register;
 use tracer_common::table::{Table, mix};
 use tracer_common::waits::WAIT_LOCATIONS;
+use tracer_common::wakers::LONGEST_CHAIN;
 
+use crate::carriers::Runner;
 use crate::helpers::{cpu, read_kernel};
 use crate::kernel::Kernel;
 use crate::registers::saved_register;
 use crate::stacks::Stack;
-use crate::{maps, processes, profile, ring};
+use crate::{holders, maps, processes, profile, waits, wakers};
 
 /// The state in which a thread leaves its CPU for good.
 const TASK_DEAD: u32 = 0x80;
@@ -29,23 +30,15 @@ const TASK_DEAD: u32 = 0x80;
 #[raw_tracepoint]
 fn switched(context: RawTracePointContext) -> i32 {
     let Some(kernel) = Kernel::armed() else { return 0 };
-    if let Some(next) = kernel.threads().find(task_key(context.arg(2))) {
-        get_cpu(&kernel, next);
-    }
+    holders::note_switch(&kernel);
+    let now = get_cpu(&kernel, context.arg(2));
     let state = context.arg::<u64>(3) as u32;
     let runnable = context.arg::<u64>(0) as u8 != 0 || state == 0;
-    let previous = match kernel.settings().profile {
-        // An entry probe can be preempted after it has read the clock, and before its call is on the thread's list.
-        false => kernel.threads().find(task_key(context.arg(1))).filter(|it| runnable || it.is_in_call()),
-        true if state != TASK_DEAD => profile::thread(&kernel),
-        // The dead thread has run since `sched_process_exit`, and may have got a new record meanwhile.
-        true => {
-            processes::forget_thread(&kernel);
-            None
-        }
-    };
-    if let Some(previous) = previous {
-        suspend(&kernel, &context, previous, runnable);
+    if state == TASK_DEAD {
+        // The dead thread has run since `sched_process_exit`, and may have got new records meanwhile.
+        processes::forget_thread(&kernel);
+    } else {
+        leave_cpu(&kernel, &context, runnable, now);
     }
     if kernel.settings().profile {
         profile::note_switch(&kernel);
@@ -95,12 +88,22 @@ fn meter_arrival(_context: RawTracePointContext) -> i32 {
 /// `sched_waking(task)` runs in the waker, but can come before the thread has left its CPU.
 #[raw_tracepoint]
 fn waking(context: RawTracePointContext) -> i32 {
-    if let Some(kernel) = Kernel::armed()
-        && let Some(thread) = waiting_thread(&kernel, context.arg(0))
-        && (thread.copied_wait.get() == thread.left_at.get() || late_weight(thread, kernel.now()).is_some())
-    {
-        let waker = Stack { thread: kernel.threads().find(task_key(kernel.task())), base: 0 };
-        waker.send(&kernel, &context, WAKER_STACK, thread.owner.get(), thread.left_at.get(), 0);
+    let Some(kernel) = Kernel::armed() else { return 0 };
+    let Runner { thread, watched, .. } = Runner::of(&kernel, context.arg(0));
+    let thread = thread.filter(|thread| thread.left_at.get() != 0);
+    if thread.is_none() && watched.is_none() {
+        return 0;
+    }
+    let now = kernel.now();
+    let Some(woken) = waits::wake(&kernel, thread, watched, now) else { return 0 };
+    let waker = Runner::of(&kernel, kernel.task());
+    let stack = Stack::of_running(&kernel, waker.thread, waker.goroutine);
+    if stack.send(&kernel, &context, WAKER_STACK, woken.owner, woken.left_at, 0) && wakers::is_on(&kernel) {
+        // What a kernel thread waits for says nothing about the program.
+        let is_new = !waker.is_known && woken.distance < LONGEST_CHAIN && wakers::memory_map(&kernel) != 0;
+        let known_since = || if wakers::is_target(&kernel) { wakers::unchanged_since(&kernel, now) } else { now };
+        let watched = if is_new { wakers::watch_thread(&kernel, known_since()) } else { waker.watched };
+        wakers::send_waker(&kernel, woken, watched, waker.thread, now);
     }
     0
 }
@@ -109,7 +112,8 @@ fn waking(context: RawTracePointContext) -> i32 {
 #[raw_tracepoint]
 fn woken(context: RawTracePointContext) -> i32 {
     if let Some(kernel) = Kernel::armed()
-        && let Some(thread) = waiting_thread(&kernel, context.arg(0))
+        && let Some(thread) = record(&kernel, context.arg(0))
+        && thread.left_at.get() != 0
         && thread.woken_at.get() == 0
     {
         thread.woken_at.set(kernel.now());
@@ -117,9 +121,10 @@ fn woken(context: RawTracePointContext) -> i32 {
     0
 }
 
+/// [`Runner::thread`], without the search for the rest.
 #[inline(always)]
-fn waiting_thread(kernel: &Kernel, task: u64) -> Option<&Thread> {
-    kernel.threads().find(task_key(task)).filter(|thread| thread.left_at.get() != 0)
+fn record(kernel: &Kernel, task: u64) -> Option<&Thread> {
+    if kernel.settings().go { Runner::of(kernel, task).thread } else { kernel.threads().find(task_key(task)) }
 }
 
 #[inline(always)]
@@ -134,35 +139,34 @@ fn run_delay_ns(kernel: &Kernel) -> Option<u64> {
     (offset != 0).then(|| read_kernel(kernel.task() + offset))
 }
 
+/// `now` is 0 if the clock is still to be read.
 #[inline(always)]
-fn late_weight(thread: &Thread, now: u64) -> Option<u64> {
-    thread.odds.late_weight(now.saturating_sub(thread.left_at.get()))
-}
-
-#[inline(always)]
-fn suspend(kernel: &Kernel, context: &RawTracePointContext, thread: &Thread, runnable: bool) {
-    // No event ended the thread's last wait, so the length of that wait is unknown.
-    if thread.left_at.get() != 0 {
-        thread.unseen_at.set(thread.left_at.get());
-        thread.left_at.set(0);
+fn leave_cpu(kernel: &Kernel, context: &RawTracePointContext, runnable: bool, now: u64) {
+    let Runner { mut thread, mut watched, goroutine, is_known } = Runner::of(kernel, kernel.task());
+    if !kernel.settings().profile {
+        // An entry probe can be preempted after it has read the clock, and before its call is on the thread's list.
+        thread = thread.filter(|it| runnable || it.is_in_call());
+    } else if thread.is_none_or(|thread| thread.goroutine.get() == 0) {
+        (thread, watched) = (profile::thread(kernel), None);
     }
-    let now = kernel.now();
-    let location = location(kernel, thread, runnable);
-    if location.is_none() && !runnable {
+    let is_new = !is_known && wakers::is_on(kernel) && (thread.is_some() || wakers::is_target(kernel));
+    if thread.is_none() && watched.is_none() && !is_new {
         return;
     }
+    let now = if now == 0 { kernel.now() } else { now };
+    if is_new {
+        let known_since = if wakers::is_target(kernel) { wakers::unchanged_since(kernel, now) } else { now };
+        watched = wakers::watch_thread(kernel, known_since);
+    }
+    watched.inspect(|watched| watched.leave(now, runnable));
+    let Some(thread) = thread else { return };
     if !runnable {
         thread.run_delay_ns.set(run_delay_ns(kernel).unwrap_or(0));
     }
-    thread.odds.clear();
-    thread.wait_location.set(location.unwrap_or(WAIT_LOCATIONS));
-    thread.woken_at.set(if runnable { now } else { 0 });
-    thread.left_at.set(now);
-
-    let Some(rate) = maps::WAIT_RATES.get(thread.wait_location.get()) else { return };
-    // SAFETY: the helper takes nothing.
-    if let Some(weight) = rate.begin(&thread.odds, now, unsafe { bpf_get_prandom_u32() }) {
-        send_wait(kernel, context, thread, weight);
+    if let Some(weight) = waits::begin(thread, location(kernel, thread, runnable), runnable, now) {
+        waits::mark_copied(thread);
+        let stack = Stack::of_running(kernel, Some(thread), goroutine);
+        stack.send(kernel, context, WAIT_STACK, thread.owner.get(), now, weight);
     }
 }
 
@@ -171,9 +175,12 @@ fn suspend(kernel: &Kernel, context: &RawTracePointContext, thread: &Thread, run
 fn location(kernel: &Kernel, thread: &Thread, runnable: bool) -> Option<u32> {
     let sp = saved_register(thread.registers.get(), Register::SP);
     let frame = Frame::new(kernel, sp, 0)?;
-    let depth = match pairing::innermost(kernel, thread, &frame) {
+    // A goroutine can be on a stack that is not its own, so there is no telling which of its calls it has left.
+    let is_goroutine = kernel.settings().go && thread.goroutine.get() != 0;
+    let depth = match if is_goroutine { None } else { pairing::innermost(kernel, thread, &frame) } {
         Some(call) => call.frame.get().wrapping_sub(sp) << 32 | u64::from(call.function.get()),
         // Threads that run the same code differ only in the pages of their stacks.
+        None if is_goroutine => sp % 2048,
         None if kernel.settings().profile => sp % 4096,
         None if kernel.extras().actions && pairing::innermost_span(kernel, thread, &frame).is_some() => sp % 4096,
         None => return None,
@@ -183,77 +190,47 @@ fn location(kernel: &Kernel, thread: &Thread, runnable: bool) -> Option<u32> {
     Some(mix(location) as u32 % WAIT_LOCATIONS)
 }
 
-#[inline(always)]
-fn send_wait(kernel: &Kernel, context: &impl EbpfContext, thread: &Thread, weight: u64) {
-    let left_at = thread.left_at.get();
-    thread.sampled_at.set(left_at);
-    thread.copied_wait.set(left_at);
-    Stack { thread: Some(thread), base: 0 }.send(kernel, context, WAIT_STACK, thread.owner.get(), left_at, weight);
-}
-
 /// The thread is about to run. Its memory is not mapped yet, so a wait whose stack is to be copied, or whose wake-up
-/// went unseen, is left to [`arrive`].
+/// went unseen, is left to [`arrive`]. Returns the time, or 0 if the clock was not read.
 #[inline(always)]
-fn get_cpu(kernel: &Kernel, thread: &Thread) {
+fn get_cpu(kernel: &Kernel, task: u64) -> u64 {
+    let Some(thread) = record(kernel, task) else { return 0 };
     if thread.left_at.get() == 0 {
         // The thread left its CPU unseen. If it is in a call, that call has a wait of unknown length.
         if thread.is_in_call() {
             thread.unseen_at.set(kernel.now());
         }
-        return;
+        return 0;
     }
-    let now = kernel.now();
-    if thread.woken_at.get() != 0 && late_weight(thread, now).is_none() || !sees_arrivals() {
-        resume(kernel, thread, now);
+    let (now, woken_at) = (kernel.now(), thread.woken_at.get());
+    holders::send(kernel, thread, now);
+    if woken_at != 0 && waits::late_weight(thread, now).is_none() || !sees_arrivals() {
+        waits::resume(kernel, thread, now);
     }
+    now
 }
 
 /// The current thread has just got its CPU, and its stacks are still as they were while it waited.
 #[inline(always)]
 fn arrive(context: &impl EbpfContext) {
     let Some(kernel) = Kernel::armed() else { return };
-    let Some(thread) = waiting_thread(&kernel, kernel.task()) else { return };
+    let Runner { thread, mut watched, goroutine, is_known } = Runner::of(&kernel, kernel.task());
+    if !is_known && wakers::is_on(&kernel) && wakers::is_target(&kernel) {
+        let since = wakers::unchanged_since(&kernel, kernel.now());
+        watched = wakers::watch_thread(&kernel, since).inspect(|watched| watched.leave(since, false));
+    }
+    let waiting = thread.filter(|thread| thread.left_at.get() != 0);
+    if waiting.is_none() && watched.is_none_or(|watched| watched.left_at.get() == 0) {
+        return;
+    }
     let now = kernel.now();
     // The wake-up went unseen, or a pending signal kept the thread from sleeping.
-    if thread.woken_at.get() == 0
+    if let Some(thread) = waiting.filter(|thread| thread.woken_at.get() == 0)
         && let Some(run_delay_ns) = run_delay_ns(&kernel)
     {
         thread.woken_at.set(now.saturating_sub(run_delay_ns.wrapping_sub(thread.run_delay_ns.get())).max(1));
     }
-    if let Some(weight) = late_weight(thread, now) {
-        send_wait(&kernel, context, thread, weight);
-    }
-    resume(&kernel, thread, now);
-}
-
-#[inline(always)]
-fn resume(kernel: &Kernel, thread: &Thread, now: u64) {
-    let left_at = thread.left_at.get();
-    thread.left_at.set(0);
-    // The wait began before `--off-cpu` was last switched on, and parts of it went unseen.
-    if left_at < kernel.control().off_cpu_since.get() {
-        return;
-    }
-    // The wake-up went unseen, so the wait cannot be split into blocked and runnable time.
-    if thread.woken_at.get() == 0 {
-        thread.unseen_at.set(left_at);
-        thread.woken_at.set(now);
-    }
-    let woken_at = thread.woken_at.get().max(left_at);
-    let (blocked_ns, runqueue_ns) = (woken_at - left_at, now.saturating_sub(woken_at));
-    thread.blocked_ns.set(thread.blocked_ns.get().wrapping_add(blocked_ns));
-    thread.runqueue_ns.set(thread.runqueue_ns.get().wrapping_add(runqueue_ns));
-    maps::WAIT_RATES.get(thread.wait_location.get()).inspect(|rate| rate.end(blocked_ns + runqueue_ns));
-    if thread.copied_wait.get() == left_at {
-        ring::send(kernel, |event: &mut WaitEnd| {
-            *event = WaitEnd {
-                kind: WAIT_END,
-                _padding: 0,
-                owner: thread.owner.get(),
-                start: left_at,
-                blocked_ns,
-                runqueue_ns,
-            };
-        });
-    }
+    waits::end(&kernel, thread, watched, now, |owner, left_at, weight| {
+        Stack::of_running(&kernel, thread, goroutine).send(&kernel, context, WAIT_STACK, owner, left_at, weight);
+    });
 }

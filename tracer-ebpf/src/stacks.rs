@@ -12,16 +12,18 @@ use tracer_common::events::{
     CALLS_AT_EACH_END, CPU_STACK, EnclosingCall, KERNEL_FRAMES, PROBE_BUFFERS_TRIED, STACK_BYTES, STACK_TOPS,
     StackDetail, StackHead, WAKER_STACK,
 };
-use tracer_common::pairing::{self, Frame, Machine, goroutine_key, task_key};
+use tracer_common::goroutines::{SAVED_IP, SAVED_SP};
+use tracer_common::pairing::{self, Frame, GO_STACK_TOP, Machine, goroutine_key, task_key};
 use tracer_common::records::{NO_LINK, Thread};
 use tracer_common::site::{Register, Site};
 use tracer_common::table::Table;
 use tracer_common::totals::Counter;
 
+use crate::carriers::Runner;
 use crate::helpers::{cpu, write_thread_name};
 use crate::kernel::Kernel;
 use crate::registers::{saved_register, user_registers};
-use crate::{maps, profile, ring, scope};
+use crate::{maps, profile, ring, scope, wakers};
 
 const PAGE: u64 = 4096;
 
@@ -53,23 +55,35 @@ struct StackEvent {
     is_busy: Shared<u64>,
 }
 
-/// The stack that runs now.
+/// The stack that runs now, or that of a goroutine which has left it.
 pub struct Stack<'a> {
     /// The thread's record, if it has ever been in a traced call.
     pub thread: Option<&'a Thread>,
     /// The top of a goroutine's stack, or else 0.
     pub base: u64,
+    /// The goroutine whose saved registers stand in for the thread's, or else 0.
+    pub parked: u64,
 }
 
 #[perf_event]
 fn timer_sample(context: PerfEventContext) -> u32 {
     let Some(kernel) = Kernel::armed() else { return 0 };
     let profiled = if kernel.settings().profile { profile::thread(&kernel) } else { None };
-    if let Some((thread, base)) = in_traced_call(&kernel).or(profiled.map(|thread| (thread, 0))) {
-        let now = kernel.now();
-        thread.sampled_at.set(now);
-        Stack { thread: Some(thread), base }.send(&kernel, &context, CPU_STACK, thread.owner.get(), now, 1);
-    }
+    let (stack, owner, weight) = if let Some((thread, base)) = in_traced_call(&kernel) {
+        thread.sampled_at.set(kernel.now());
+        (Stack { thread: Some(thread), base, parked: 0 }, thread.owner.get(), 1)
+    } else if let Some(thread) = profiled {
+        thread.sampled_at.set(kernel.now());
+        (Stack::of_running(&kernel, Some(thread), 0), thread.owner.get(), 1)
+    } else if wakers::is_on(&kernel)
+        && let Runner { thread, watched: Some(watched), goroutine, .. } = Runner::of(&kernel, kernel.task())
+        && wakers::may_copy(&kernel, watched.sample_budget(), kernel.now())
+    {
+        (Stack::of_running(&kernel, thread, goroutine), watched.owner.get(), 0)
+    } else {
+        return 0;
+    };
+    stack.send(&kernel, &context, CPU_STACK, owner, kernel.now(), weight);
     0
 }
 
@@ -110,14 +124,53 @@ fn with_buffer(kernel: &Kernel, fill: impl FnOnce(&mut StackEvent)) {
     event.is_busy.publish(0);
 }
 
-impl Stack<'_> {
-    /// Sends the stack as an event about `owner`. If the ring is nearly full, sends only its weight and its calls.
+impl<'a> Stack<'a> {
     #[inline(always)]
-    pub fn send(&self, kernel: &Kernel, context: &impl EbpfContext, kind: u32, owner: u64, time: u64, weight: u64) {
+    pub fn of_parked(kernel: &Kernel, thread: Option<&'a Thread>, goroutine: u64) -> Self {
+        Self { thread, base: kernel.read_user(goroutine.wrapping_add(GO_STACK_TOP)).unwrap_or(0), parked: goroutine }
+    }
+
+    /// The stack of the current thread, which runs `goroutine` unless that is 0.
+    #[inline(always)]
+    pub fn of_running(kernel: &Kernel, thread: Option<&'a Thread>, goroutine: u64) -> Self {
+        let plain = Self { thread, base: 0, parked: 0 };
+        if !kernel.settings().go || goroutine == 0 && thread.is_some_and(Thread::is_in_call) {
+            return plain;
+        }
+        // Between goroutines, the register leads to the bounds of the runtime's own stack. That stack lies in Go's heap,
+        // so a copy without bounds would be as long as any can be.
+        let registers = user_registers();
+        let current = if goroutine == 0 { saved_register(registers, Register::GOROUTINE) } else { goroutine };
+        let (stack, sp) = (Self::of_parked(kernel, thread, current), saved_register(registers, Register::SP));
+        let is_on_own_stack = kernel.read_user(current).is_some_and(|low| low <= sp && sp < stack.base);
+        if goroutine == 0 && !is_on_own_stack {
+            return plain;
+        }
+        // C and the runtime make their system calls after the goroutine has saved its registers. Elsewhere, as in the
+        // vDSO, the saved ones may be stale.
+        let has_saved = !is_on_own_stack && saved_register(registers, Register::SYSCALL) as i32 >= 0;
+        Self { parked: if has_saved { goroutine } else { 0 }, ..stack }
+    }
+
+    /// Sends the stack as an event about `owner`. If the ring is nearly full, sends only its weight and its calls.
+    /// Returns whether a user stack was sent, which is not so for a waker that is an interrupt.
+    #[inline(always)]
+    pub fn send(
+        &self,
+        kernel: &Kernel,
+        context: &impl EbpfContext,
+        kind: u32,
+        owner: u64,
+        time: u64,
+        weight: u64,
+    ) -> bool {
+        let mut has_user_stack = false;
         with_buffer(kernel, |event| {
             (event.head.kind, event.head.owner, event.head.time, event.head.weight) = (kind, owner, time, weight);
             self.fill_and_send(kernel, context, event, user_registers(), kind == WAKER_STACK);
+            has_user_stack = event.head.is_lost == 0 && event.detail.registers[Register::SP.0 as usize] != 0;
         });
+        has_user_stack
     }
 
     /// Like [`Self::send`], for a uprobe program, whose context is the registers.
@@ -162,6 +215,15 @@ impl Stack<'_> {
             // An interrupt lands on any thread, whose stack says nothing of the wake-up and could fill the ring.
             if is_waker && is_in_interrupt(kernel, event) {
                 event.detail.registers.fill(0);
+            } else if self.parked != 0 {
+                let saved = |offset| kernel.read_user(self.parked.wrapping_add(offset)).unwrap_or(0);
+                let registers = &mut event.detail.registers;
+                registers[Register::SP.0 as usize] = saved(SAVED_SP);
+                registers[Register::IP.0 as usize] = saved(SAVED_IP);
+                registers[Register::SYSCALL.0 as usize] = u64::MAX;
+                if let Some(link) = Register::LINK {
+                    registers[link.0 as usize] = 0;
+                }
             }
             self.list_calls(kernel, event, size_of::<StackDetail>());
             let top = if self.base == 0 { known_top(ids as u32) } else { self.base };

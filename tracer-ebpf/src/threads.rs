@@ -81,7 +81,7 @@ fn catch_thread(context: PerfEventContext) -> u32 {
     if let Some(kernel) = Kernel::new()
         && maps::WANTED_THREADS.remove(tid as u32).is_ok()
     {
-        Stack { thread: None, base: 0 }.send(&kernel, &context, CPU_STACK, tid, kernel.now(), 1);
+        Stack { thread: None, base: 0, parked: 0 }.send(&kernel, &context, CPU_STACK, tid, kernel.now(), 1);
     }
     0
 }

@@ -3,6 +3,7 @@
 use funclat_tests::{Compiler, Sandbox, system_library};
 use procfs::KernelVersion;
 
+use crate::off_cpu::{causes, names};
 use crate::spans::Marked;
 use crate::targets::start_puppet;
 
@@ -52,6 +53,24 @@ fn the_programs_load_and_read_text_and_the_kernels_fields() {
     let traced = Sandbox::with("values/raw.c").trace(&format!("-x ./raw {options} take -- ./raw words"));
     let keys = [("SELECT a, 0, ./raw words", 10), ("select b, 0, ./raw words", 10)];
     crate::values::assert_groups(traced.function("take"), &keys);
+}
+
+#[test]
+fn the_programs_load_and_follow_goroutines_and_their_wakers() {
+    let options = "--off-cpu --range 0.. --show arg1 --callees --counters cs --under main.main";
+    let traced = Sandbox::with("stacks/go_waits.go").trace(&format!("{options} main.handle -- ./go_waits channel 3"));
+    let handle = traced.function("main.handle").assert_calls(3, 0);
+    assert_eq!(handle.number("split/unknown_ns"), 0);
+    let cause = causes(handle).into_iter().find(|cause| cause["reason"] == "channel");
+    let waker = cause.unwrap_or_else(|| panic!("{}", traced.output)).row("waker");
+    assert!(names(&waker).contains("main.sendReply") && waker["meanwhile"].is_object(), "{}", traced.output);
+}
+
+#[test]
+fn the_programs_load_and_profile_goroutines() {
+    let sandbox = Sandbox::with("stacks/go_waits.go");
+    sandbox.output("funclat profile block -o block.folded -- ./go_waits sleep 2");
+    assert!(sandbox.folded("block.folded").through(&["main.handle", "[go: sleep]"]).total_ns() >= 20_000_000);
 }
 
 #[test]

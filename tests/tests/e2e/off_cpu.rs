@@ -1,6 +1,22 @@
 //! `--off-cpu`: the split of a call's time, its waits, their wakers, and the explanation that rests on them.
 
-use funclat_tests::{Compiler, Finished, Sandbox, system_library};
+mod chains;
+pub mod goroutines;
+
+use funclat_tests::{Compiler, Finished, Row, Sandbox, system_library};
+
+pub fn causes(function: &Row) -> Vec<Row> {
+    function.row("explanation").rows("causes")
+}
+
+/// The names in the `stack` of a cause or of a waker, root first.
+pub fn names(row: &Row) -> String {
+    row["stack"].as_array().into_iter().flatten().filter_map(|name| name.as_str()).collect::<Vec<_>>().join(" ")
+}
+
+fn current_cpu() -> i32 {
+    procfs::process::Process::myself().unwrap().stat().unwrap().processor.unwrap()
+}
 
 /// The report's last section, on one line.
 #[track_caller]
@@ -79,9 +95,9 @@ fn each_wait_has_its_kind_and_its_waker() {
     let sandbox = Sandbox::with("stacks/waits.c");
     let ways = [
         ("sleep", "asleep", "usleep"),
-        ("network", "waiting for the network", "by thread peer in"),
+        ("network", "waiting for the network", "in peer > answer > write which meanwhile"),
         ("poll", "waiting for the network", "poll"),
-        ("pipe", "blocked", "by thread peer in peer"),
+        ("pipe", "blocked", "by thread peer (pid"),
         ("disk", "waiting for the disk", "fsync"),
         ("queue", "waiting for a CPU", "traced"),
     ];
@@ -99,7 +115,7 @@ fn each_wait_has_its_kind_and_its_waker() {
 fn the_deep_stack_of_a_thread_that_interrupts_land_on_crowds_out_no_wait() {
     let sandbox = Sandbox::with("stacks/waits.c");
     sandbox.build("stacks/shapes.c", Compiler::Gcc, "");
-    let cpu = procfs::process::Process::myself().unwrap().stat().unwrap().processor.unwrap();
+    let cpu = current_cpu();
     let _bystander = sandbox.start(&format!("taskset -c {cpu} ./shapes huge 100000"));
     let tracer = sandbox.start_trace("--off-cpu -x ./waits traced");
     tracer.process.signal(libc::SIGSTOP);
@@ -144,9 +160,14 @@ fn rocksdb_waits_for_its_write_group_and_for_the_disk() {
     let folder = tempfile::tempdir_in("/var/tmp").unwrap();
     let command =
         format!("db_bench --benchmarks=fillrandom --threads=4 --sync=1 --num=500 --db={}", folder.path().display());
-    let traced = sandbox.trace(&format!("--off-cpu --range 0.. DBImpl::Write -- {command}"));
+    // At real-time priority, a loaded machine does not make the CPU what the group's leader waits for.
+    let traced =
+        sandbox.trace(&format!("--off-cpu --range 0.. -x ./librocksdb.so.7.8 DBImpl::Write -- chrt --rr 1 {command}"));
     traced.function("rocksdb::DBImpl::Write").assert_calls(2000, 0);
     let (_, explained) = cause(&traced.output, "waiting for a lock", "JoinBatchGroup");
     assert!(explained.contains("WriteThread::"), "{explained}");
     cause(&traced.output, "waiting for the disk", "fdatasync");
+    let waker = &chains::chain(traced.function("rocksdb::DBImpl::Write"), "lock")[0];
+    let is_sync = |end: &Row| end["state"] == "disk" && names(end).contains("fdatasync");
+    assert!(waker.rows("chain_ends").iter().any(is_sync), "{}", traced.output);
 }

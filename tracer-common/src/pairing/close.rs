@@ -139,8 +139,7 @@ fn settle(machine: &impl Machine, call: &Call, thread: &Thread, start: u64) {
     if thread.left_at.get().max(thread.unseen_at.get()) >= start {
         call.mark(Call::AWAY);
     }
-    // The scheduler's programs follow threads, so a goroutine's waits are not known.
-    if machine.extras().go && call.goroutine.get() != 0 {
+    if machine.extras().go && call.goroutine.get() != 0 && !thread.is_carried(machine.task(), machine.control()) {
         call.mark(Call::AWAY);
     }
 }

@@ -285,6 +285,10 @@ fn thread<'a>(
         return None;
     };
     thread.start(ids, registers.address(), frame.owner());
+    if machine.extras().go && frame.goroutine != 0 {
+        thread.goroutine.set(frame.goroutine);
+        machine.carry(thread);
+    }
     Some(thread)
 }
 

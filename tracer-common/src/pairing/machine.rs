@@ -61,6 +61,10 @@ pub trait Machine: SideTables + Sized {
     /// Runs [`super::find_innermost_span`].
     fn find_innermost_span(&self, slot: u32, base: u64, offset: u64) -> u32;
 
+    /// Notes that the current thread runs this goroutine, whose record is new.
+    #[inline(always)]
+    fn carry(&self, _goroutine: &Thread) {}
+
     /// Keeps a value until it is forgotten, or until many newer ones have pushed it out.
     fn remember(&self, memo: Key, value: u64);
     fn is_remembered(&self, memo: Key) -> bool;

@@ -5,7 +5,7 @@ use crate::internal::recording::{Activity, Frame, FrameKind};
 
 const LIBRARY_FILES: [&str; 7] =
     ["libstdc++", "libc++", "libgcc_s", "libjemalloc", "libtcmalloc", "libmimalloc", "[vdso]"];
-const LIBRARY_SCOPES: [&str; 14] = [
+const LIBRARY_SCOPES: [&str; 16] = [
     "std::",
     "core::",
     "alloc::",
@@ -18,6 +18,8 @@ const LIBRARY_SCOPES: [&str; 14] = [
     "runtime.",
     "syscall.",
     "sync.",
+    "internal/",
+    "time.Sleep",
     "pthread_",
     "__pthread_",
 ];

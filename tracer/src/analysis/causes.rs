@@ -3,10 +3,12 @@
 //! Samples scatter over many leaves, so single stacks say little. A cause is a subtree of the call tree, cut where the
 //! time divides between several large branches.
 
+mod wakers;
+
 use std::collections::BTreeMap;
 
 use super::{Cause, NEARLY_ALL};
-use crate::internal::recording::{Frame, FrameId, FrameKind, Recording, State, Waker};
+use crate::internal::recording::{Frame, FrameId, FrameKind, Note, Recording, State, Waker};
 
 /// A cause with a smaller share of the slow calls' time is left out.
 const SMALLEST_CAUSE: f64 = 0.05;
@@ -19,6 +21,8 @@ const LARGE_BRANCH: f64 = 0.12;
 #[derive(Clone, Copy)]
 pub struct SampledStack<'a> {
     pub frames: &'a [FrameId],
+    /// The notes that follow the frames.
+    pub notes: &'a [FrameId],
     pub slow_ns: f64,
     pub typical_ns: f64,
     pub samples: u64,
@@ -30,6 +34,12 @@ pub struct CauseFinder<'a> {
     /// The latency of the mean slow call.
     pub call_ns: f64,
     pub causes: Vec<Cause<'a>>,
+}
+
+/// Splits a stack into its frames, and the notes that it ends in.
+pub fn split_notes<'a>(recording: &Recording, stack: &'a [FrameId]) -> (&'a [FrameId], &'a [FrameId]) {
+    let last = stack.iter().rposition(|&frame| Note::of(&recording.frames()[frame as usize]).is_none());
+    stack.split_at(last.map_or(0, |last| last + 1))
 }
 
 fn slow_ns(paths: &[SampledStack]) -> f64 {
@@ -118,15 +128,20 @@ impl<'a> CauseFinder<'a> {
             frames.push((frame, share));
             below = heaviest;
         }
+        let is_remainder = divided_at.is_some_and(|depth| frames.len() <= depth);
+        let waker = wakers::heaviest(self.recording, paths);
+        let ends = waker.iter().flat_map(|it| &it.ends).flat_map(|(end, ns)| end.iter().map(|&frame| (frame, *ns)));
+        let notes = self.heaviest_notes(paths).into_iter().chain(ends);
+        frames.extend(notes.map(|(note, ns)| (note, ns / total_ns)));
         self.causes.push(Cause {
             state,
-            is_remainder: divided_at.is_some_and(|depth| frames.len() <= depth),
+            is_remainder,
             frames,
             share: (total_ns / self.call_ns).min(1.0),
             slow_ns: total_ns as u64,
             typical_ns: paths.iter().map(|path| path.typical_ns).sum::<f64>() as u64,
             samples: paths.iter().map(|path| path.samples).fold(0, u64::saturating_add),
-            waker: self.heaviest_waker(paths).map(|(waker, woken_ns)| (waker, woken_ns / total_ns)),
+            waker: waker.map(|it| (it.waker, it.woken_ns / total_ns)),
         });
     }
 
@@ -138,20 +153,15 @@ impl<'a> CauseFinder<'a> {
         Some(&self.recording.frames()[frame as usize])
     }
 
-    /// The waker that ended most of the wait, with that time. Wakers are grouped by the names in their stacks, since
-    /// the threads of a pool run the same code under several thread names.
-    fn heaviest_waker(&self, paths: &[SampledStack<'a>]) -> Option<(&'a Waker, f64)> {
-        let mut by_stack = BTreeMap::<Vec<&str>, (&Waker, f64, f64)>::new();
-        for (waker, path) in paths.iter().filter_map(|path| Some((path.waker?, path))) {
-            let frames = self.recording.stack(waker.stack).filter(|frame| frame.kind != FrameKind::Kernel);
-            let (heaviest, heaviest_ns, total_ns) =
-                by_stack.entry(frames.map(|frame| &*frame.name).collect()).or_insert((waker, 0.0, 0.0));
-            *total_ns += path.slow_ns;
-            if path.slow_ns > *heaviest_ns {
-                (*heaviest, *heaviest_ns) = (waker, path.slow_ns);
-            }
+    /// The notes that the most time has, each with its time. Each is chosen among the paths that have those before it.
+    fn heaviest_notes(&self, paths: &[SampledStack<'a>]) -> Vec<(&'a Frame, f64)> {
+        let mut below: Vec<_> =
+            slow_paths(paths).iter().map(|path| SampledStack { frames: path.notes, ..*path }).collect();
+        let mut notes = Vec::new();
+        while let Some((note, heaviest)) = self.branches(&below, notes.len()).into_iter().next() {
+            notes.push((note, slow_ns(&heaviest)));
+            below = heaviest;
         }
-        let wakers = by_stack.into_values().map(|(waker, _, total_ns)| (waker, total_ns));
-        wakers.filter(|(_, total_ns)| *total_ns > 0.0).max_by(|left, right| left.1.total_cmp(&right.1))
+        notes
     }
 }

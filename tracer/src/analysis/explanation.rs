@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use super::causes::{CauseFinder, SampledStack};
+use super::causes::{CauseFinder, SampledStack, split_notes};
 use super::from_function;
 use crate::internal::recording::{
-    Bound, Bucket, Frame, FunctionId, Latency, LatencyRange, Selection, StackTime, State, View, Waker, Weight,
+    Bound, Bucket, Frame, FunctionId, GoWait, Latency, LatencyRange, Moment, Note, Selection, StackTime, State, View,
+    WaitNotes, Waker, Weight,
 };
 
 /// With fewer samples, a share can be off by twenty points.
@@ -37,7 +38,8 @@ pub struct Cohort {
 #[derive(Clone, Debug)]
 pub struct Cause<'a> {
     pub state: State,
-    /// From the traced function down, each with the share of this cause's time that passes through it.
+    /// From the traced function down, each with the share of this cause's time that passes through it. After
+    /// them come markers for why a goroutine waits and who had the CPU, and then where the wakers' chains end.
     pub frames: Vec<(&'a Frame, f64)>,
     /// The cause is the rest of the last frame's time, after larger causes below that frame were split off.
     pub is_remainder: bool,
@@ -47,14 +49,44 @@ pub struct Cause<'a> {
     pub slow_ns: u64,
     pub typical_ns: u64,
     pub samples: u64,
-    /// The waker that ended most of the wait, and its share of the wait.
+    /// The waker that ended most of the wait, and its share of the wait. Its stack starts with its heaviest chain.
     pub waker: Option<(&'a Waker, f64)>,
+}
+
+impl<'a> Cause<'a> {
+    /// The frames of its own stack.
+    pub(crate) fn stack(&self) -> &[(&'a Frame, f64)] {
+        self.frames.split(|(frame, _)| Note::of(frame).is_some()).next().unwrap_or_default()
+    }
+
+    pub(crate) fn notes(&self) -> WaitNotes<'a> {
+        WaitNotes::of(self.frames.iter().map(|&(frame, _)| frame).take_while(|frame| !is_meanwhile(frame)))
+    }
+
+    /// What the last waker of each heavy chain was doing, with the share of the wait that leads there. The first is the
+    /// end of the chain of [`Self::waker`].
+    pub(crate) fn chain_ends(&self) -> Vec<(Option<State>, Moment<'a>, f64)> {
+        let mut ends: Vec<(_, Moment, _)> = Vec::new();
+        for &(frame, share) in &self.frames {
+            match (Note::of(frame), ends.last_mut()) {
+                (Some(Note::Meanwhile(state)), _) => ends.push((state, Moment::default(), share)),
+                (Some(Note::Go(wait)), Some((_, moment, _))) => moment.go_wait = Some(wait),
+                (None, Some((_, moment, _))) => moment.frames.push(frame),
+                _ => {}
+            }
+        }
+        ends
+    }
+}
+
+fn is_meanwhile(frame: &Frame) -> bool {
+    matches!(Note::of(frame), Some(Note::Meanwhile(_)))
 }
 
 impl<'a> Explanation<'a> {
     /// Compares the view's range, or the slowest 1%, with the middle half of the calls. `None` if no call is in range.
     pub fn new(view: &View<'a>, function: FunctionId) -> Option<Self> {
-        let mut paths = BTreeMap::<State, Vec<SampledStack>>::new();
+        let mut paths = BTreeMap::<(State, Option<GoWait>), Vec<SampledStack>>::new();
         let mut cohort = |range: LatencyRange, is_slow: bool| {
             let selection = Selection { function: Some(function), range: Some(range), weight: Weight::Wall };
             let times = view.recording.times_to_explain(view.period, &selection);
@@ -63,8 +95,12 @@ impl<'a> Explanation<'a> {
             for time in &times {
                 let state = State::from(&time.place.activity);
                 let per_call_ns = time.weight as f64 * scales[state.part()];
-                paths.entry(state).or_default().push(SampledStack {
-                    frames: from_function(view.recording, function, time.place.stack),
+                let (frames, notes) =
+                    split_notes(view.recording, from_function(view.recording, function, time.place.stack));
+                let go_wait = WaitNotes::of(notes.iter().map(|&id| &view.recording.frames()[id as usize])).go_wait;
+                paths.entry((state, go_wait)).or_default().push(SampledStack {
+                    frames,
+                    notes,
                     slow_ns: if is_slow { per_call_ns } else { 0.0 },
                     typical_ns: if is_slow { 0.0 } else { per_call_ns },
                     samples: if is_slow { time.count } else { 0 },
@@ -77,7 +113,7 @@ impl<'a> Explanation<'a> {
         let typical = cohort(LatencyRange::TYPICAL, false);
         let mut finder =
             CauseFinder { recording: view.recording, call_ns: slow.calls.mean_ns()?.max(1) as f64, causes: Vec::new() };
-        paths.into_iter().for_each(|(state, paths)| finder.divide(state, paths, 0));
+        paths.into_iter().for_each(|((state, _), paths)| finder.divide(state, paths, 0));
         let mut causes = finder.causes;
         causes.sort_by_key(|cause| i128::from(cause.typical_ns) - i128::from(cause.slow_ns));
         // When there are too many, drop causes that repeat a state first, so that every state stays in sight.

@@ -7,6 +7,7 @@ use tracer_common::settings::{Features, Settings};
 use tracer_common::syscalls::MOST_ANCHORS;
 use tracer_common::table::{WAYS, sets_for};
 use tracer_common::totals::DirectCell;
+use tracer_common::wakers::WATCHED_GOROUTINES;
 
 use super::points::ACTIONS_PER_SITE;
 use super::{AttachMode, calibrate, rights};
@@ -106,6 +107,7 @@ impl Config {
             ("CALL_WAITS", slots),
             ("THREAD_TAGS", settings.thread_sets),
             ("THREADS", settings.thread_sets * WAYS),
+            ("WATCHED_GOROUTINES", if features.goroutines { WATCHED_GOROUTINES } else { 1 }),
             ("COUNTS", cpus * 2 * settings.functions),
             ("DIRECT_CELLS", DirectCell::first_index(cpus, 0)),
             ("CELLS", cells),

@@ -1,10 +1,13 @@
 //! Decodes the ring buffer's events.
 
-use tracer_common::events::{self, CallEnd, EnclosingCall, FirstRun, Freed, StackDetail, StackHead, WaitEnd};
+use tracer_common::events::{
+    self, CallEnd, EnclosingCall, FirstRun, Freed, OtherThread, StackDetail, StackHead, WaitEnd,
+};
 use tracer_common::values::Head;
 
-use super::ValueEvent;
+use super::{ValueEvent, ValueMaps};
 use crate::internal::plan::Contents;
+use crate::internal::recording::CallValues;
 
 pub enum Event<'a> {
     CallEnd(CallEnd),
@@ -26,15 +29,26 @@ pub struct StackEvent<'a> {
 pub(crate) enum Record<'a> {
     Event(Event<'a>),
     Values(ValueEvent<'a>),
+    OtherThread(&'a OtherThread),
+    /// A thread or goroutine, and the values of the call that it is in.
+    ThreadValues(u64, CallValues),
 }
 
 impl<'a> Record<'a> {
-    pub fn decode(mut bytes: &'a [u8]) -> Option<Self> {
-        if !matches!(u32::from_ne_bytes(*bytes.first_chunk()?), events::VALUES | events::NEW_KEY) {
-            return Event::decode(bytes).map(Self::Event);
+    pub fn decode(mut bytes: &'a [u8], values: Option<&ValueMaps>) -> Option<Self> {
+        let kind = u32::from_ne_bytes(*bytes.first_chunk()?);
+        match kind {
+            events::WAKER | events::CPU_HOLDER => Some(Self::OtherThread(&take(&mut bytes, 1)?[0])),
+            events::VALUES | events::NEW_KEY | events::THREAD_VALUES => {
+                let head: &Head = &take(&mut bytes, 1)?[0];
+                let event = ValueEvent { head, contents: Contents { unreadable: head.unreadable.get(), bytes } };
+                match kind {
+                    events::THREAD_VALUES => Some(Self::ThreadValues(head.key.get(), values?.shown_so_far(event)?)),
+                    _ => Some(Self::Values(event)),
+                }
+            }
+            _ => Event::decode(bytes).map(Self::Event),
         }
-        let head: &Head = &take(&mut bytes, 1)?[0];
-        Some(Self::Values(ValueEvent { head, contents: Contents { unreadable: head.unreadable.get(), bytes } }))
     }
 }
 
@@ -62,6 +76,7 @@ impl Plain for EnclosingCall {}
 impl Plain for FirstRun {}
 impl Plain for Freed {}
 impl Plain for Head {}
+impl Plain for OtherThread {}
 impl Plain for StackHead {}
 impl Plain for StackDetail {}
 impl Plain for WaitEnd {}

@@ -54,6 +54,7 @@ impl Gate {
     pub fn remove_probes(&self) {
         let probes = &mut *self.probes.lock().unwrap_or_else(PoisonError::into_inner);
         probes.removed.start(&mut probes.links);
+        probes.removed.start(&mut probes.scheduler_links);
     }
 
     pub fn is_removing(&self) -> bool {

@@ -70,7 +70,12 @@ pub fn watch_scheduler(loader: &Loader, links: &mut Links) -> Result<()> {
         log::debug!("a long wait at a busy place may have no stack: {error:#}");
     }
     facts[0].sees_arrivals.set(arrivals.is_ok().into());
-    facts[0].run_delay_offset.set(run_delay_offset().unwrap_or(0));
+    if let Ok(types) = KernelTypes::read() {
+        let offset = |structure, field| types.offsets(structure, [field]).map_or(0, |[offset]| offset);
+        facts[0].run_delay_offset.set(run_delay_offset(&types).unwrap_or(0));
+        facts[0].memory_offset.set(offset("task_struct", "mm"));
+        facts[0].arguments_offset.set(offset("mm_struct", "arg_start"));
+    }
     attach(loader, "woken", c"sched_wakeup", links)?;
     attach(loader, "waking", c"sched_waking", links)?;
     attach(loader, "switched", c"sched_switch", links).map(drop)
@@ -91,8 +96,7 @@ fn scheduler_facts(loader: &Loader) -> Result<Mapped<SchedulerFacts>> {
 }
 
 /// The offset of `sched_info.run_delay` in `task_struct`. A kernel without CONFIG_SCHED_INFO has no such field.
-fn run_delay_offset() -> Result<u64> {
-    let types = KernelTypes::read()?;
+fn run_delay_offset(types: &KernelTypes) -> Result<u64> {
     Ok(types.offsets("task_struct", ["sched_info"])?[0] + types.offsets("sched_info", ["run_delay"])?[0])
 }
 

@@ -10,6 +10,7 @@ mod deferred;
 mod empty;
 mod events;
 mod gate;
+mod goroutines;
 mod guard;
 mod helper_process;
 mod hooks;
@@ -75,7 +76,7 @@ use self::probe_set::ProbeSet;
 use self::safeguards::Safeguards;
 use self::timers::Timers;
 use self::uprobes::Uprobes;
-use crate::internal::plan::{FileId, Plan};
+use crate::internal::plan::{FileId, Plan, SchedulerProbes};
 use crate::internal::sys;
 
 fn possible_cpus() -> Result<u32> {
@@ -116,6 +117,8 @@ pub struct Capture {
     armed: Arc<Mutex<ProbeSet>>,
     /// The probes of a plan that is attached but not yet armed.
     staged: ProbeSet,
+    /// The probes in Go's schedulers that the next plan is to have.
+    schedulers: Vec<SchedulerProbes>,
     hook_links: Links,
     scheduler_links: Links,
     sampler: Deferred,
@@ -140,6 +143,7 @@ impl Capture {
     ) -> Result<Self> {
         needs::check()?;
         features.actions |= config.settings.callees;
+        config.settings.go |= features.goroutines;
         let reads_values = std::mem::replace(&mut features.values, values.is_some());
         let mut sizes = config.size(&features)?;
         sizes.extend(values.iter().flat_map(ValueSizes::maps));
@@ -183,6 +187,7 @@ impl Capture {
             generation: Control::CALIBRATING,
             armed: Arc::default(),
             staged: ProbeSet::default(),
+            schedulers: Vec::new(),
             scheduler_links: Links::default(),
             sampler,
             timers: None,
@@ -264,12 +269,14 @@ impl Capture {
             let probes = self.points.write(&plan.points(file, runs_actions), self.generation, &mut room)?;
             self.staged.files.push((Arc::clone(&file.binary), probes));
         }
+        self.stage_schedulers()?;
         self.staged.set(&self.uprobes)
     }
 
     /// Switches, in one write, from the probes that acted so far to those last attached.
     pub fn arm(&mut self) {
         let mut armed = self.armed.lock().unwrap_or_else(PoisonError::into_inner);
+        self.control[0].follows_goroutines.set((!self.staged.schedulers.is_empty()).into());
         self.control[0].generation.set(self.generation);
         std::mem::replace(&mut *armed, std::mem::take(&mut self.staged)).clear(&mut self.closing);
     }
@@ -317,9 +324,11 @@ impl Capture {
         if !on {
             self.control().off_cpu_since.set(0);
             self.closing.start(&mut self.scheduler_links);
+            self.switch_schedulers(false)?;
         } else if self.scheduler_links.is_empty() {
             let mut links = Links::default();
             hooks::watch_scheduler(&self.loader, &mut links)?;
+            self.switch_schedulers(true)?;
             self.scheduler_links = links;
             self.control().off_cpu_since.set(now_ns());
         }
@@ -387,7 +396,7 @@ impl Capture {
         while read < self.config.ring_bytes as usize {
             let Some(bytes) = self.ring.next() else { return true };
             read += bytes.len();
-            if let Some(event) = Record::decode(&bytes) {
+            if let Some(event) = Record::decode(&bytes, self.values.as_ref()) {
                 handle(event, &self.open_calls);
             }
         }

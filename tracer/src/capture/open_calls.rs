@@ -8,7 +8,7 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
-use tracer_common::pairing::GO_STACK_TOP;
+use tracer_common::pairing::{GO_STACK_TOP, goroutine_key};
 use tracer_common::records::{Call, Thread};
 use tracer_common::site::{Register, Site};
 use tracer_common::table::{FREE, Set, Table};
@@ -131,6 +131,20 @@ impl OpenCalls {
     pub fn threads(&self) -> impl Iterator<Item = &Thread> {
         let records = self.threads.sets.iter().flat_map(|set| &set.tags).zip(self.threads.records.iter());
         records.filter(|(tag, thread)| tag.get() != FREE && thread.owner.get() != 0).map(|(_, thread)| thread)
+    }
+
+    /// Makes a record for a goroutine that has been waiting since `left_at`, unless it has one. `pid` must be the
+    /// kernel's own number of the process.
+    pub(crate) fn add_parked(&self, pid: u32, goroutine: u64, left_at: u64) -> Option<&Thread> {
+        let (ids, key) = (u64::from(pid) << 32 | u64::from(pid), goroutine_key(u64::from(pid) << 32, goroutine));
+        let thread = self.threads.find(key).is_none().then(|| self.threads.claim(key)).flatten()?;
+        thread.start(ids, 0, key.tag());
+        thread.goroutine.set(goroutine);
+        thread.odds.clear();
+        thread.woken_at.set(0);
+        thread.copied_wait.set(left_at);
+        thread.left_at.set(left_at);
+        Some(thread)
     }
 
     /// The registers with which the call's thread last entered the kernel. That was at most a timer tick ago, if it is running.

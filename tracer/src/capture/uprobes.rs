@@ -39,8 +39,17 @@ pub enum AttachMode {
 pub struct Uprobes {
     hit: Deferred,
     returned: Deferred,
+    goroutine_switched: Deferred,
     /// The number of the `uprobe` perf event source; `None` if `uprobe_multi` links are used.
     event_source: Option<u32>,
+}
+
+/// Which program a probe runs.
+#[derive(Clone, Copy)]
+enum Role {
+    Hit,
+    Return,
+    Scheduler,
 }
 
 /// A probe's offset in its file, and its cookie.
@@ -79,7 +88,13 @@ impl Uprobes {
             (false, false) => Deferred::pairing(loader, "hit", attach_type)?,
         };
         hit.get()?;
-        Ok(Self { hit, returned: Deferred::pairing(loader, "returned", attach_type)?, event_source })
+        let goroutine_switched = Deferred::new(loader, "goroutine_switched", attach_type);
+        Ok(Self {
+            hit,
+            returned: Deferred::pairing(loader, "returned", attach_type)?,
+            goroutine_switched,
+            event_source,
+        })
     }
 
     pub fn uses_perf_events(&self) -> bool {
@@ -102,17 +117,22 @@ impl Uprobes {
 
     /// Sets probes in one process, or with `pid` 0 in all. Returns the offsets whose instruction the kernel refused.
     pub fn attach_file(&self, file: &File, probes: &FileProbes, pid: u32, links: &mut Links) -> Result<Vec<u64>> {
-        Ok([self.attach(file, &probes.hits, false, pid, links)?, self.attach(file, &probes.returns, true, pid, links)?]
-            .concat())
+        let hits = self.attach(file, &probes.hits, Role::Hit, pid, links)?;
+        Ok([hits, self.attach(file, &probes.returns, Role::Return, pid, links)?].concat())
     }
 
-    fn attach(&self, file: &File, probes: &[Uprobe], on_return: bool, pid: u32, links: &mut Links) -> Result<Vec<u64>> {
+    /// Like [`Self::attach_file`], for the probes in Go's scheduler.
+    pub fn attach_scheduler(&self, file: &File, probes: &[Uprobe], pid: u32, links: &mut Links) -> Result<Vec<u64>> {
+        self.attach(file, probes, Role::Scheduler, pid, links)
+    }
+
+    fn attach(&self, file: &File, probes: &[Uprobe], role: Role, pid: u32, links: &mut Links) -> Result<Vec<u64>> {
         if probes.is_empty() {
             return Ok(Vec::new());
         }
         let path = CString::new(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
         if self.event_source.is_none() || probes.len() == 1 {
-            match self.link(&path, probes, on_return, pid) {
+            match self.link(&path, probes, role, pid) {
                 Ok(link) => {
                     links.push_probe(link, probes[0].function);
                     return Ok(Vec::new());
@@ -129,11 +149,16 @@ impl Uprobes {
         // One refused instruction fails a whole link, and the error does not say which, so each half is tried on its
         // own.
         let (left, right) = probes.split_at(probes.len() / 2);
-        Ok([self.attach(file, left, on_return, pid, links)?, self.attach(file, right, on_return, pid, links)?].concat())
+        Ok([self.attach(file, left, role, pid, links)?, self.attach(file, right, role, pid, links)?].concat())
     }
 
-    fn link(&self, path: &CStr, probes: &[Uprobe], on_return: bool, pid: u32) -> io::Result<OwnedFd> {
-        let program = if on_return { &self.returned } else { &self.hit }.get().map_err(io::Error::other)?;
+    fn link(&self, path: &CStr, probes: &[Uprobe], role: Role, pid: u32) -> io::Result<OwnedFd> {
+        let (program, on_return) = match role {
+            Role::Hit => (&self.hit, false),
+            Role::Return => (&self.returned, true),
+            Role::Scheduler => (&self.goroutine_switched, false),
+        };
+        let program = program.get().map_err(io::Error::other)?;
         let Some(source) = self.event_source else {
             let (offsets, cookies): (Vec<_>, Vec<_>) = probes.iter().map(|probe| (probe.offset, probe.cookie)).unzip();
             let semaphores: Vec<u64> = probes.iter().map(|probe| probe.semaphore.unwrap_or(0).into()).collect();

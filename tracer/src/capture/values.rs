@@ -1,6 +1,7 @@
 //! The kernel side of values: the programs' maps, the pools of buffers, and the set of keys.
 
 use std::cell::OnceCell;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashMap;
@@ -16,7 +17,8 @@ use super::kernel_types::KernelTypes;
 use super::loader::Loader;
 use super::maps::{Keyed, Mapped};
 use super::totals::UnreadableCount;
-use crate::internal::plan::{Contents, ValueTables};
+use crate::internal::plan::{Contents, Layout, ValueTables};
+use crate::internal::recording::CallValues;
 
 /// The pool has this many bytes for each call that can be open, unless the buffers are smaller.
 const POOL_BYTES_PER_CALL: u32 = 256;
@@ -88,6 +90,7 @@ pub(crate) struct ValueMaps {
     filtered: Mapped<Shared<u64>>,
     pools: Vec<Pool>,
     functions: u32,
+    layouts: Vec<Arc<Layout>>,
     /// How many programs and steps the maps have.
     written: (usize, usize),
     /// By [`tracer_common::values::KernelField`].
@@ -108,6 +111,7 @@ impl ValueMaps {
                 filtered: Mapped::new(&loader.map("FILTERED")?)?,
                 pools: sizes.pools,
                 functions,
+                layouts: Vec::new(),
                 written: (1, 0),
                 kernel_offsets: OnceCell::new(),
             })
@@ -131,6 +135,7 @@ impl ValueMaps {
             let pool = self.pools.iter().find(|pool| pool.bytes >= bytes);
             entry.set(Program { pool: *pool.context(NO_ROOM)?, ..program });
         }
+        self.layouts.clone_from(&tables.layouts);
         self.written = (tables.programs.len(), tables.steps.len());
         Ok(())
     }
@@ -145,6 +150,13 @@ impl ValueMaps {
         // On arm64, `tp_value` starts the structure `uw`.
         let [pointer] = types.offsets("thread_struct", [if Arch::NATIVE == Arch::Arm64 { "uw" } else { "fsbase" }])?;
         Ok(*self.kernel_offsets.get_or_init(|| [thread + pointer, address_space, start, end]))
+    }
+
+    /// The values of `--show` in the buffer of a call that has not ended.
+    pub(super) fn shown_so_far(&self, event: ValueEvent) -> Option<CallValues> {
+        let layout = self.programs.get(event.head.program.get() as usize)?.get().layout;
+        let shown = self.layouts.get(usize::from(layout))?.shown(event.contents, false);
+        Some(CallValues { shown, ..CallValues::default() })
     }
 
     /// Runs `read` on the buffer of an open call. `None` if it has none, or has ended meanwhile.

@@ -10,9 +10,9 @@ use super::target::{Pids, parse_pids};
 use crate::internal::capture::{Inspector, rights};
 use crate::internal::console::print;
 use crate::internal::session::{name_of, process_of};
-use crate::internal::stacks::{KernelSymbols, dump_threads};
+use crate::internal::stacks::{KernelSymbols, dump_process};
 use crate::internal::symbols::process_files;
-use crate::internal::{export, text};
+use crate::internal::text::Style;
 
 #[derive(clap::Args)]
 pub struct StacksArgs {
@@ -44,10 +44,10 @@ pub fn run(args: StacksArgs) -> Result<()> {
     let mut inspector = Inspector::new().map_err(rights::explain)?;
     log::debug!("loaded the programs");
     for (rank, pid) in pids.into_iter().enumerate() {
-        let dump = dump_threads(&mut inspector, pid, name_of(pid)).map_err(rights::explain)?;
+        let dump = dump_process(&mut inspector, pid, name_of(pid)).map_err(rights::explain)?;
         let shown = match args.format {
-            ListFormat::Text => "\n".repeat(rank.min(1)) + &text::threads(&dump, text::Style::for_stdout()),
-            ListFormat::Json => export::threads(&dump),
+            ListFormat::Text => "\n".repeat(rank.min(1)) + &dump.text(Style::for_stdout()),
+            ListFormat::Json => dump.json(),
         };
         print(|out| Ok(out.write_all(shown.as_bytes())?))?;
     }

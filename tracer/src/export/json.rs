@@ -1,5 +1,7 @@
 //! Statistics as JSON. The keys are a contract: add to them, and never rename or drop one.
 
+mod waits;
+
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::ops::RangeInclusive;
@@ -12,8 +14,8 @@ use tracer_common::buckets;
 use super::values;
 use crate::internal::analysis::{Cohort, ENOUGH_SAMPLES, Explanation, Line, LineTable, Subjects};
 use crate::internal::recording::{
-    Call, CallKind, CallValues, Counted, Exit, Expressions, Function, FunctionId, Latency, Listed, Listing, Losses,
-    OpenCall, Skipped, Split, StackId, View,
+    Call, CallKind, CallValues, Counted, Exit, Expressions, Function, FunctionId, GoWait, Latency, Listed, Listing,
+    Losses, OpenCall, Skipped, Split, StackId, View,
 };
 
 pub(super) const FORMAT: u32 = 1;
@@ -296,13 +298,12 @@ fn explanation(view: &View, explanation: &Explanation) -> Value {
         counters: Counters::new(view, &view.period.tally(explanation.function).counted_within(range_ns)),
     };
     let causes = explanation.causes.iter().map(|cause| {
-        let waker = cause
-            .waker
-            .map(|(waker, share)| json!({"thread": waker.thread, "share": share, "stack": names(view, waker.stack)}));
+        let notes = cause.notes();
         json!({
             "state": cause.state.key(), "share": cause.share, "slow_ns": cause.slow_ns, "typical_ns": cause.typical_ns,
-            "samples": cause.samples, "stack": cause.frames.iter().map(|(frame, _)| &frame.name).collect::<Vec<_>>(),
-            "remainder": cause.is_remainder, "waker": waker,
+            "samples": cause.samples, "stack": cause.stack().iter().map(|(frame, _)| &frame.name).collect::<Vec<_>>(),
+            "remainder": cause.is_remainder, "reason": notes.go_wait.map(GoWait::key),
+            "waker": waits::cause_waker(view, cause), "behind": waits::behind(&notes),
         })
     });
     json!({

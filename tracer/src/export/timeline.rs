@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::values;
 use crate::internal::names::bare_name;
-use crate::internal::recording::{Call, CallKind, CallValues, StackId, State, View, Wait};
+use crate::internal::recording::{Call, CallKind, CallValues, Frame, Link, Note, State, View, Wait};
 use crate::internal::text::{key, register, state_phrase};
 use crate::internal::words::printable;
 
@@ -119,17 +119,19 @@ impl Timeline {
 }
 
 fn wait_event(view: &View, call: &Call, wait: &Wait, [start_ns, end_ns]: [u64; 2]) -> Value {
-    let stack = |stack: StackId| {
-        view.recording.stack(stack).map(|frame| bare_name(&frame.name)).collect::<Vec<_>>().join(" > ")
+    let stack = |frames: Vec<&Frame>| {
+        let name = |frame: &&Frame| if Note::of(frame).is_some() { frame.name.clone() } else { bare_name(&frame.name) };
+        frames.iter().map(name).collect::<Vec<_>>().join(" > ")
     };
     let mut event = json!({
         "ph": "X", "name": state_phrase(State::from(&wait.activity)), "cat": "wait", "pid": call.pid, "tid": call.tid,
         "ts": microseconds(start_ns), "dur": microseconds(end_ns - start_ns),
-        "args": {"stack": stack(wait.stack)},
+        "args": {"stack": stack(view.recording.stack(wait.stack).collect())},
     });
     if let Some(waker) = wait.activity.waker() {
         event["args"]["woken_by"] = waker.thread.as_deref().unwrap_or("[interrupt]").into();
-        event["args"]["woken_in"] = stack(waker.stack).into();
+        event["args"]["woken_in"] =
+            stack(Link::chain(None, view.recording.stack(waker.stack)).remove(0).waking.frames).into();
     }
     event
 }

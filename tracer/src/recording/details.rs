@@ -134,6 +134,15 @@ impl TallyDetails {
 }
 
 impl CallValues {
+    /// `key = "user:7", size = 512`, or `None` without `--show`. Quotes tell the text `?` from a value that was not read.
+    pub fn shown_text(&self) -> Option<String> {
+        let pair = |(expression, value): &(_, Value)| match value {
+            Value::Text(text) => format!("{expression} = \"{text}\""),
+            value => format!("{expression} = {value}"),
+        };
+        (!self.shown.is_empty()).then(|| self.shown.iter().map(pair).collect::<Vec<_>>().join(", "))
+    }
+
     /// An estimate of the memory in use, in bytes.
     pub fn footprint(&self) -> usize {
         let texts = self.shown.iter().map(|(_, value)| if let Value::Text(text) = value { text.len() } else { 0 });

@@ -8,6 +8,7 @@ mod details;
 pub mod file;
 mod fit;
 mod function;
+mod goroutines;
 #[cfg(test)]
 mod group_tests;
 mod groups;
@@ -16,6 +17,7 @@ mod latency;
 mod listing;
 mod losses;
 pub mod merge;
+mod notes;
 mod period;
 mod range;
 mod samples;
@@ -41,12 +43,14 @@ pub(crate) use details::{
     TallyDetails, source_position,
 };
 pub use function::{Exit, Function, FunctionId, Probe, ProbeRole, WHOLE_PROCESS};
+pub(crate) use goroutines::{GoWait, Goroutine, GoroutineState, ProcessDump};
 pub(crate) use groups::{GroupKey, NOT_GROUPED, OTHER_KEYS, UNREADABLE_KEY};
 pub use history::{History, overlaps};
 pub use latency::{Bucket, Latency, Split, bucket_range};
 pub(crate) use listing::{ListedFunction, ListedInstance, ListedMarker, Listing};
 pub(crate) use losses::LossCause;
 pub use losses::{Duty, Losses};
+pub(crate) use notes::{Link, Moment, Note, WaitNotes};
 pub use period::Period;
 pub use range::{Bound, LatencyRange, parse_duration};
 pub use samples::{SampleKey, Selection, StackTime};

@@ -70,15 +70,15 @@ impl Collector {
         let is_profile = request.profile.is_some();
         let inspector = (is_profile && request.off_cpu).then(Inspector::new).transpose()?;
         let origin_ns = now_ns();
+        let period_ns = request.sample_period_ns().unwrap_or(0);
+        let mut sampler = Sampler::new(unwinder, capture.stack_tops()?, period_ns, origin_ns, is_profile)?;
+        let mut ongoing_waits = inspector.map(|inspector| OngoingWaits::new(inspector, origin_ns));
+        if let Some(ongoing_waits) = ongoing_waits.as_mut().filter(|_| capture.follows_goroutines()) {
+            ongoing_waits.follow_goroutines(&mut sampler, capture.another_open_calls()?);
+        }
         Ok(Self {
-            sampler: Sampler::new(
-                unwinder,
-                capture.stack_tops()?,
-                request.sample_period_ns().unwrap_or(0),
-                origin_ns,
-                is_profile,
-            )?,
-            ongoing_waits: inspector.map(|inspector| OngoingWaits::new(inspector, origin_ns)),
+            sampler,
+            ongoing_waits,
             functions: FunctionTable::default(),
             is_off_cpu: request.off_cpu,
             has_calls: false,
@@ -111,6 +111,8 @@ impl Collector {
         let is_empty = capture.read_records(|record, _| match record {
             Record::Values(event) => self.values.receive(event, &mut self.sampler.unwinder),
             Record::Event(event) => self.receive(event),
+            Record::OtherThread(event) => self.sampler.other_thread(event),
+            Record::ThreadValues(owner, values) => self.sampler.thread_values(owner, &values),
         });
         self.sampler.flush();
         if is_empty {

@@ -6,6 +6,7 @@ use std::time::UNIX_EPOCH;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use tracer_common::settings::Features;
+use tracer_common::site::Site;
 
 use super::debug_facts::{DebugFacts, Facts, Judged};
 use super::processes::Processes;
@@ -16,8 +17,10 @@ use super::{Extensions, Request, allocators, target};
 use crate::internal::binary::{Binary, require_intact, while_intact};
 use crate::internal::capture::Capture;
 use crate::internal::names::bare_name;
-use crate::internal::plan::{Costs, Names, Options, Plan, ValuePlanner, ValueRequest, WantedSpans, file_id};
-use crate::internal::recording::{Expressions, ObjectFile, Skipped};
+use crate::internal::plan::{
+    Costs, Names, Options, Plan, SchedulerProbes, ValuePlanner, ValueRequest, WantedSpans, file_id,
+};
+use crate::internal::recording::{Expressions, ObjectFile, Skipped, Weight};
 use crate::internal::symbols::{FileMatches, Found, FoundPairs, InlinedScope, Query, SpanMatch, target_files};
 use crate::internal::words::plural;
 
@@ -33,6 +36,10 @@ pub struct Probes {
     /// In a profile: the names of the target's files at the start.
     pub profiled_files: Vec<String>,
     profiled: Vec<Arc<Binary>>,
+    /// The waits of goroutines are wanted, or a view may come to want them.
+    wants_goroutines: bool,
+    /// The probes in the scheduler of each Go program, or why one of them can't have any.
+    schedulers: Result<Vec<SchedulerProbes>, String>,
     /// The markers that the patterns select. Their spans have moved to `spans`.
     pub(crate) pairs: FoundPairs,
     spans: WantedSpans,
@@ -101,6 +108,11 @@ impl Probes {
             notes,
             profiled_files,
             profiled,
+            wants_goroutines: match &request.profile {
+                Some(profile) => matches!(profile.weight, Weight::Block | Weight::Mutex),
+                None => request.off_cpu || request.is_interactive,
+            },
+            schedulers: Ok(Vec::new()),
             query,
             options,
             values: ValuePlanner::new(values),
@@ -118,6 +130,7 @@ impl Probes {
         while_intact(&files.iter().map(Arc::as_ref).collect::<Vec<_>>(), || probes.make_plan())??;
         probes.notes.extend(probes.values.check(&probes.plan)?);
         probes.notes.extend(forced_notes(&probes.plan));
+        probes.notes.extend(probes.schedulers.as_ref().err().filter(|_| request.off_cpu).cloned());
         Ok(probes)
     }
 
@@ -138,13 +151,31 @@ impl Probes {
         self.plan.add_spans(&self.spans, &options, &mut self.values, &processes, &mut self.names)?;
         self.values.add_programs(&mut self.plan)?;
         self.plan.skipped.extend_from_slice(&self.not_functions);
+        let plan_scheduler = |binary: &Arc<Binary>| {
+            SchedulerProbes::new(binary, &options, &processes).map_err(|why| {
+                format!("the waits of goroutines stay unknown: {} is a Go program, but {why}", binary.name())
+            })
+        };
+        self.schedulers = self.go_files().into_iter().map(plan_scheduler).collect();
         files_of(&self.counted, &self.spans).for_each(|binary| binary.release_pages());
         Ok(())
     }
 
+    /// The Go programs whose goroutines are to be followed.
+    fn go_files(&self) -> Vec<&Arc<Binary>> {
+        let traced = self.plan.files.iter().filter(|file| file.sites.values().any(|site| site.has(Site::GO)));
+        let mut files: Vec<_> =
+            traced.map(|file| &file.binary).chain(self.profiled.iter().filter(|it| it.is_go())).collect();
+        files.retain(|_| self.wants_goroutines);
+        files.sort_by_key(|binary| file_id(binary));
+        files.dedup_by_key(|binary| file_id(binary));
+        files
+    }
+
     /// What the BPF programs must be able to do for this plan.
     pub(super) fn features(&self) -> Features {
-        Features { actions: self.can_run_spans, values: !self.values.request().is_empty(), ..Features::default() }
+        let (actions, values) = (self.can_run_spans, !self.values.request().is_empty());
+        Features { actions, values, goroutines: !self.go_files().is_empty(), ..Features::default() }
     }
 
     /// The expressions in force, for the views.
@@ -234,6 +265,7 @@ impl Probes {
             self.plan.price(costs);
             capture.check_room(&self.plan)?;
             capture.write_values(&self.values.tables)?;
+            capture.plan_schedulers(self.schedulers.as_deref().unwrap_or_default());
             let refused = capture.attach(&self.plan)?;
             if refused.is_empty() {
                 return Ok(());
@@ -297,6 +329,7 @@ impl Probes {
 
     /// Leaves a file out of the next plan, and tells whether any call could still be counted.
     pub(super) fn forget_file(&mut self, binary: &Binary) -> bool {
+        self.profiled.retain(|it| file_id(it) != file_id(binary));
         for files in [&mut self.counted, &mut self.parents] {
             files.retain(|file| file_id(&file.binary) != file_id(binary));
         }
@@ -318,7 +351,10 @@ impl Probes {
     }
 
     pub fn binaries(&self) -> impl Iterator<Item = &Arc<Binary>> {
-        self.plan.files.iter().map(|file| &file.binary)
+        let is_unplanned =
+            |binary: &&Arc<Binary>| self.plan.files.iter().all(|it| file_id(&it.binary) != file_id(binary));
+        let schedulers = self.schedulers.iter().flatten().map(|it| &it.binary).filter(is_unplanned);
+        self.plan.files.iter().map(|file| &file.binary).chain(schedulers)
     }
 }
 

@@ -4,10 +4,11 @@ use tracer_common::events::{EnclosingCall, STACK_BYTES};
 use tracer_common::records::Call;
 
 use super::copy::{StackCopy, StackMemory, UnwindRegisters};
+use super::goroutines::GoProcess;
 use super::unwind::{StackTrace, Unwinder};
 use crate::internal::capture::{OpenCalls, memory};
 
-/// Returns `None` unless the thread is blocked inside `call` and stays blocked while its stack is read. `open` lists
+/// Returns `None` unless the thread or goroutine is blocked inside `call` and stays blocked while its stack is read. `open` lists
 /// all open calls.
 pub fn blocked_in(unwinder: &mut Unwinder, call: &Call, open: &[Call], kernel: &OpenCalls) -> Option<StackTrace> {
     // A call that is known by a value has left the thread that began it.
@@ -15,6 +16,9 @@ pub fn blocked_in(unwinder: &mut Unwinder, call: &Call, open: &[Call], kernel: &
         return None;
     }
     let (pid, tid) = (call.pid.get(), call.tid.get());
+    if call.goroutine.get() != 0 {
+        return GoProcess::open(unwinder, pid)?.ok()?.blocked_in(unwinder, call);
+    }
     let state = || {
         let status = crate::internal::proc::status(format_args!("{pid}/task/{tid}")).ok()?;
         status

@@ -7,6 +7,7 @@ use std::hash::BuildHasher;
 
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use tracer_common::waits::LONG_WAIT_NS;
 
 use super::quota::Quota;
 use super::symbolizer::plain_frame;
@@ -22,6 +23,20 @@ const FIRST_KERNEL_PATHS: u8 = 16;
 const KERNEL_ALLOWANCE_BYTES: usize = 256 << 10;
 /// The memory for frames that appeared only in the part of a stack that was folded away.
 const MAX_UNANNOUNCED_BYTES: usize = 4 << 20;
+
+/// The memory for stacks with chains and other notes, which take none from plain stacks. Details, of which there is no
+/// end, may use the first third of it. The last third is for long waits, which are rare and matter most.
+const NOTES_ALLOWANCE_BYTES: usize = 3 << 20;
+
+/// How much a new stack may say of a wait.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum NoteRoom {
+    /// Pids, titles and values too.
+    Details,
+    Chains,
+    /// Only stacks that are known already.
+    Full,
+}
 
 /// A frame's index in the catalog. The frame gets a [`FrameId`] only once it appears in a stack that is kept.
 pub type FrameIndex = u32;
@@ -39,6 +54,7 @@ pub struct Catalog {
     stacks: IndexSet<Box<[FrameId]>, FxBuildHasher>,
     quota: Quota,
     kernel_quota: Quota,
+    note_bytes: usize,
     /// How many kernel paths have been seen below each user stack, keyed by the hash of its frames.
     kernel_paths: FxHashMap<u64, u8>,
     pub new_frames: Vec<Frame>,
@@ -55,6 +71,7 @@ impl Default for Catalog {
             quota: Quota::new(ALLOWANCE_BYTES),
             kernel_quota: Quota::spent(KERNEL_ALLOWANCE_BYTES),
             kernel_paths: FxHashMap::default(),
+            note_bytes: 0,
             new_frames: Vec::new(),
             new_stacks: Vec::new(),
         }
@@ -121,12 +138,50 @@ impl Catalog {
         id
     }
 
+    pub fn note_room(&self, wait_ns: u64) -> NoteRoom {
+        match self.note_bytes * 3 / NOTES_ALLOWANCE_BYTES {
+            0 => NoteRoom::Details,
+            1 | 2 if wait_ns >= LONG_WAIT_NS => NoteRoom::Details,
+            1 => NoteRoom::Chains,
+            _ => NoteRoom::Full,
+        }
+    }
+
+    /// Returns the stack that has these frames `before` and `after` those of `stack`; without room, `stack` itself.
+    pub fn noted(&mut self, before: &[FrameIndex], stack: StackId, after: &[FrameIndex], room: NoteRoom) -> StackId {
+        let entry =
+            |&index: &FrameIndex| self.frames.get_index(index as usize).expect("the catalog gave out the index");
+        let new_frames = before.iter().chain(after).map(entry).filter(|(_, entry)| entry.id.is_none());
+        let new_bytes: usize = new_frames.map(|(frame, _)| frame_bytes(frame)).sum();
+        if room == NoteRoom::Full && new_bytes > 0 {
+            return stack;
+        }
+        let [before, after] =
+            [before, after].map(|frames| frames.iter().map(|&it| self.announce(it)).collect::<Vec<_>>());
+        let frames = [&before, self.frames_of(stack), &after].concat();
+        if let Some(known) = self.stacks.get_index_of(&frames[..]) {
+            return known as StackId;
+        }
+        if room == NoteRoom::Full {
+            return stack;
+        }
+        self.note_bytes += new_bytes + stack_bytes(frames.len());
+        self.new_stacks.push(frames.clone());
+        self.stacks.insert_full(frames.into()).0 as StackId
+    }
+
     pub fn frames_of(&self, stack: StackId) -> &[FrameId] {
         &self.stacks[stack as usize]
     }
 
     pub fn stack_count(&self) -> usize {
         self.stacks.len()
+    }
+
+    /// Returns the stack that ends in one more frame.
+    pub fn extended(&mut self, stack: StackId, frame: FrameIndex) -> StackId {
+        let frame = self.announce(frame);
+        self.intern([self.frames_of(stack), &[frame]].concat())
     }
 
     /// Returns the stack that has the first `kept` frames of `stack`, followed by `[folded]`.

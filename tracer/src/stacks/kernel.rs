@@ -34,6 +34,10 @@ const INTERRUPTS: [&str; 8] = [
     "el1h_64_irq",
 ];
 
+/// A wake-up through one of these interrupts a wait. A signal that is sent to be read from a descriptor, as PostgreSQL
+/// sets a latch, comes another way. So does a timer's if the process has such a descriptor, hence the last two.
+const SIGNALLING: [&str; 4] = ["signal_wake_up", "complete_signal", "it_real_fn", "posix_timer_fn"];
+
 /// The first kind that matches any frame wins, so a kernel lock that is taken for a socket or a file counts as network
 /// or disk time.
 const WAITS: [(WaitKind, &[&str]); 4] = [
@@ -81,6 +85,15 @@ pub fn interrupt_entries() -> Vec<Range<u64>> {
 
 pub fn is_in_probe(names: &[&str]) -> bool {
     outermost(names, &PROBING).is_some()
+}
+
+pub fn is_signalling(names: &[&str]) -> bool {
+    outermost(names, &SIGNALLING).is_some()
+}
+
+/// Whether a thread is getting a CPU for the first time, which looks like the end of a wait.
+pub fn is_birth(names: &[&str]) -> bool {
+    outermost(names, &["schedule_tail"]).is_some()
 }
 
 /// How many frames at the leaf belong to an interrupt and not to the interrupted thread.

@@ -7,6 +7,7 @@ use tracer_common::events::KERNEL_FRAMES;
 
 use super::catalog::{Catalog, FrameIndex, TRUNCATED};
 use super::folding::Folding;
+use super::goroutines::go_wait;
 use super::kallsyms::KernelSymbols;
 use super::kernel;
 use super::objects::MAX_OBJECTS;
@@ -14,7 +15,7 @@ use super::symbolizer::{Symbolizer, plain_frame};
 use super::unwind::{Location, StackTrace};
 use crate::internal::binary::Binary;
 use crate::internal::names::is_c_runtime;
-use crate::internal::recording::{Frame, FrameId, FrameKind, Sample, StackId, WaitKind, Waker};
+use crate::internal::recording::{Frame, FrameId, FrameKind, GoWait, Note, Sample, StackId, WaitKind, Waker};
 use crate::internal::sys::syscall_numbers::SYS_futex;
 
 pub const UNKNOWN: &str = "[unknown]";
@@ -22,6 +23,8 @@ const PROBE: &str = "[probe]";
 const LOST: &str = "[lost]";
 /// Stands for the kernel frames that have no name.
 const KERNEL: &str = "[kernel]";
+/// A stack in a chain of wakers keeps its root, and this many frames at its leaf.
+const CHAIN_FRAMES: usize = 48;
 /// The cache of frames is cleared when it holds more addresses than this.
 const MAX_ADDRESSES: usize = 100_000;
 
@@ -36,7 +39,7 @@ struct NamedFile {
 
 pub struct Namer {
     with_libc: bool,
-    catalog: Catalog,
+    pub(super) catalog: Catalog,
     /// Keyed by the `Binary`'s address, which stays valid because the entry holds the `Arc`.
     files: FxHashMap<*const Binary, NamedFile>,
     kernel_frames: FxHashMap<u64, FrameIndex>,
@@ -104,7 +107,42 @@ impl Namer {
 
     pub fn wait_kind(&self, trace: Option<&StackTrace>, waker: Option<&StackTrace>) -> WaitKind {
         let names = |trace: Option<&StackTrace>| trace.map_or(Vec::new(), |trace| self.kernel_names(trace));
-        kernel::wait_kind(&names(trace), trace.and_then(|trace| trace.syscall), &names(waker))
+        let by_kernel = || kernel::wait_kind(&names(trace), trace.and_then(|trace| trace.syscall), &names(waker));
+        trace.and_then(go_wait).and_then(GoWait::kind).unwrap_or_else(by_kernel)
+    }
+
+    pub(super) fn note(&mut self, note: Note) -> FrameIndex {
+        self.catalog.marker(&note.name())
+    }
+
+    /// The note on why a blocked stack waits, if it is a goroutine's.
+    pub(super) fn go_note(&mut self, trace: Option<&StackTrace>) -> Option<FrameIndex> {
+        Some(self.note(Note::Go(go_wait(trace?)?)))
+    }
+
+    /// `stack` is the named form of a blocked `trace`.
+    pub(super) fn with_go_note(&mut self, stack: StackId, trace: Option<&StackTrace>) -> StackId {
+        self.go_note(trace).map_or(stack, |note| self.catalog.extended(stack, note))
+    }
+
+    /// The frames of a waker's stack outside the kernel, root first.
+    pub(super) fn user_frames(&mut self, trace: Option<&StackTrace>) -> Vec<FrameIndex> {
+        let (user, mut frames) = (trace.map_or(&[][..], |trace| &trace.user), Vec::new());
+        if let [.., root] = user.get(CHAIN_FRAMES..).unwrap_or_default() {
+            self.add_user_frames(root, true, &mut frames);
+            frames.push(self.catalog.marker(TRUNCATED));
+        }
+        user.iter().take(CHAIN_FRAMES).rev().for_each(|location| self.add_user_frames(location, true, &mut frames));
+        frames
+    }
+
+    /// Whether a waker was delivering a signal.
+    pub(super) fn is_signal(&self, waker: Option<&StackTrace>) -> bool {
+        waker.is_some_and(|trace| kernel::is_signalling(&self.kernel_names(trace)))
+    }
+
+    pub(super) fn is_birth(&self, trace: Option<&StackTrace>) -> bool {
+        trace.is_some_and(|trace| kernel::is_birth(&self.kernel_names(trace)))
     }
 
     /// Whether the waker was releasing a futex, and was not merely interrupted by a timer that ended the wait.

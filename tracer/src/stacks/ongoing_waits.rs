@@ -9,10 +9,11 @@ use tracer_common::events::{FirstRun, WaitEnd};
 use tracer_common::records::Thread;
 use tracer_common::waits::LONG_WAIT_NS;
 
+use super::goroutines::GoProcess;
 use super::snapshot::{off_cpu_stacks, snapshot};
 use super::worker::{Job, RawSample};
-use super::{Sampler, ThreadStack};
-use crate::internal::capture::{Inspector, OpenCalls};
+use super::{Sampler, StackTrace, Unwinder};
+use crate::internal::capture::{Inspector, OpenCalls, rights};
 use crate::internal::recording::ThreadState;
 
 pub struct OngoingWaits {
@@ -20,6 +21,8 @@ pub struct OngoingWaits {
     origin_ns: u64,
     /// The threads that were blocked at the start and have not run since. Their waits use the thread id as `owner`.
     blocked_since_start: FxHashSet<u32>,
+    /// If goroutines are followed: the kernel's table, in which to enter those that are parked already.
+    goroutines: Option<OpenCalls>,
 }
 
 /// The thread's current wait, as if it ended at `now_ns`.
@@ -36,13 +39,60 @@ pub(super) fn mark_copied(thread: &Thread, wait: &WaitEnd) -> bool {
     thread.left_at.get() == wait.start && thread.copied_wait.replace(copied, wait.start)
 }
 
-fn waiting(thread: ThreadStack, owner: u64, time: u64) -> Job {
-    Job::Waiting(RawSample { owner, time, weight: 1, thread: thread.name, trace: thread.trace, tags: Vec::new() })
+/// The job for a wait whose stack user space has read.
+fn waiting(pid: u32, thread: String, trace: Option<StackTrace>, owner: u64, time: u64) -> Job {
+    Job::Waiting(RawSample { owner, time, weight: 1, pid, thread, trace, tags: Vec::new() })
+}
+
+/// A parked goroutine is on no thread, so it goes by the name of its process.
+fn process_name(pid: u32) -> String {
+    crate::internal::proc::status(pid).map(|status| status.name).unwrap_or_default()
+}
+
+/// The thread's name and the stack of those of a process's threads and goroutines that stay still, by their owner.
+pub(super) fn waiting_stacks<'a>(
+    inspector: &Inspector,
+    unwinder: &mut Unwinder,
+    pid: u32,
+    records: impl Iterator<Item = &'a Thread>,
+) -> Result<FxHashMap<u64, (String, Option<StackTrace>)>> {
+    let (goroutines, threads): (Vec<_>, Vec<_>) = records.partition(|it| it.goroutine.get() != 0);
+    let owners: FxHashMap<u32, u64> = threads.iter().map(|it| (it.tid.get(), it.owner.get())).collect();
+    let listed = inspector.list(pid)?;
+    let (found, _) = off_cpu_stacks(inspector, unwinder, pid, owners.keys().filter_map(|tid| listed.get(tid)))?;
+    let mut stacks: FxHashMap<_, _> = found.into_iter().map(|it| (owners[&it.tid], (it.name, it.trace))).collect();
+    if let Some(Ok(process)) = goroutines.first().and_then(|_| GoProcess::open(unwinder, pid)) {
+        let (name, mut read) = (process_name(pid), |it: &Thread| process.read(unwinder, it.goroutine.get())?.trace);
+        stacks.extend(goroutines.iter().filter_map(|it| Some((it.owner.get(), (name.clone(), Some(read(it)?))))));
+    }
+    Ok(stacks)
 }
 
 impl OngoingWaits {
     pub fn new(inspector: Inspector, origin_ns: u64) -> Self {
-        Self { inspector, origin_ns, blocked_since_start: FxHashSet::default() }
+        Self { inspector, origin_ns, blocked_since_start: FxHashSet::default(), goroutines: None }
+    }
+
+    pub(crate) fn follow_goroutines(&mut self, sampler: &mut Sampler, kernel: OpenCalls) {
+        sampler.queue(Job::HideGoRuntime);
+        // The kernel knows a goroutine by a pid that only its first pid namespace can see.
+        self.goroutines = rights::pid_namespace("self").is_none().then_some(kernel);
+    }
+
+    /// Enters the goroutines that are parked already in the kernel's table, as if they had parked as the profile began.
+    fn begin_goroutines(&self, sampler: &mut Sampler, pid: u32) -> Option<()> {
+        let (kernel, process) = (self.goroutines.as_ref()?, GoProcess::open(&mut sampler.unwinder, pid)?.ok()?);
+        let name = process_name(pid);
+        for parked in process.goroutines(&mut sampler.unwinder).ok()?.into_iter().filter(|it| it.header.is_parked()) {
+            let Some(record) = kernel.add_parked(pid, parked.address, self.origin_ns) else { continue };
+            let owner = record.owner.get();
+            // One that has left since it was read did so with no record to say that its wait is over.
+            if process.header(parked.address) != Some(parked.header) {
+                record.left_at.replace(self.origin_ns, 0);
+            }
+            sampler.queue(waiting(pid, name.clone(), parked.trace, owner, self.origin_ns));
+        }
+        Some(())
     }
 
     /// Records the stacks of a process's threads that are already blocked. The scheduler's tracepoints must be attached
@@ -51,10 +101,10 @@ impl OngoingWaits {
         for thread in snapshot(&mut self.inspector, &mut sampler.unwinder, pid)? {
             if !matches!(thread.state, ThreadState::Running | ThreadState::Runnable) {
                 self.blocked_since_start.insert(thread.tid);
-                let owner = thread.tid.into();
-                sampler.queue(waiting(thread, owner, self.origin_ns));
+                sampler.queue(waiting(pid, thread.name, thread.trace, thread.tid.into(), self.origin_ns));
             }
         }
+        self.begin_goroutines(sampler, pid);
         Ok(())
     }
 
@@ -73,17 +123,16 @@ impl OngoingWaits {
     pub fn count(&mut self, sampler: &mut Sampler, kernel: &OpenCalls, now_ns: u64, is_final: bool) -> Result<()> {
         let waits = kernel.threads().filter_map(|thread| Some((thread, wait_so_far(thread, now_ns)?)));
         let (long, short): (Vec<_>, Vec<_>) = waits.partition(|(_, wait)| now_ns - wait.start >= LONG_WAIT_NS);
-        let mut unsampled = FxHashMap::<u32, FxHashMap<u32, _>>::default();
+        let mut unsampled = FxHashMap::<u32, Vec<_>>::default();
         for &(thread, wait) in long.iter().filter(|(thread, wait)| thread.copied_wait.get() < wait.start) {
-            unsampled.entry(thread.pid.get()).or_default().insert(thread.tid.get(), (thread, wait));
+            unsampled.entry(thread.pid.get()).or_default().push((thread, wait));
         }
-        for (pid, threads) in unsampled {
-            let records = self.inspector.list(pid)?;
-            let wanted = threads.keys().filter_map(|tid| records.get(tid));
-            for stack in off_cpu_stacks(&self.inspector, &mut sampler.unwinder, pid, wanted)?.0 {
-                let (thread, wait) = threads[&stack.tid];
-                if mark_copied(thread, &wait) {
-                    sampler.queue(waiting(stack, wait.owner, wait.start));
+        for (pid, waits) in unsampled {
+            let records = waits.iter().map(|&(thread, _)| thread);
+            let mut stacks = waiting_stacks(&self.inspector, &mut sampler.unwinder, pid, records)?;
+            for (thread, wait) in waits {
+                if let Some((name, trace)) = stacks.remove(&wait.owner).filter(|_| mark_copied(thread, &wait)) {
+                    sampler.queue(waiting(pid, name, trace, wait.owner, wait.start));
                 }
             }
         }

@@ -5,14 +5,18 @@ use rustc_hash::FxHashMap;
 use tracer_common::events::{Freed, WaitEnd};
 
 use super::attribution::{SampleValues, StackKey};
+use super::goroutines::{go_wait, is_only_runtime};
+use super::history::Wakeup;
 use super::namer::Namer;
 use super::quota::memory_weight;
 use super::unwind::StackTrace;
 use super::worker::RawSample;
-use crate::internal::recording::{Activity, Sample, WHOLE_PROCESS, WaitKind};
+use crate::internal::recording::{Activity, GoWait, Sample, WHOLE_PROCESS, WaitKind};
 
 #[derive(Default)]
 pub struct ProfileSamples {
+    /// Where goroutines are followed, a thread that waits for one to run is no news, and neither is the runtime's own work.
+    pub hides_go_runtime: bool,
     ready: FxHashMap<StackKey, SampleValues>,
     /// How much of each ongoing long wait has been counted already, by thread or goroutine.
     counted: FxHashMap<u64, WaitEnd>,
@@ -34,12 +38,15 @@ impl ProfileSamples {
         self.add_wait(namer, wait, None, &so_far, counted, 1);
     }
 
-    pub fn resumed(&mut self, namer: &mut Namer, wait: &RawSample, waker: Option<&RawSample>, end: &WaitEnd) {
+    pub fn resumed(&mut self, namer: &mut Namer, wait: &RawSample, waker: Option<&Wakeup>, end: &WaitEnd) {
         let counted = self.counted.remove(&end.owner).filter(|counted| counted.start == end.start);
         let waits = if counted.is_some() { 1 } else { wait.weight };
         let kind = self.add_wait(namer, wait, waker, end, counted, waits);
-        if let Some(waker) = waker.filter(|waker| kind == WaitKind::Lock && namer.releases_futex(waker.trace.as_ref()))
-        {
+        let is_release = |waker: &&Wakeup| match wait.trace.as_ref().and_then(go_wait) {
+            Some(GoWait::Mutex) => true,
+            _ => kind == Some(WaitKind::Lock) && namer.releases_futex(waker.trace.as_ref()),
+        };
+        if let Some(waker) = waker.filter(is_release) {
             let trace = waker.trace.as_ref().map(|trace| StackTrace { kernel: Vec::new(), ..trace.clone() });
             let key = StackKey {
                 stack: namer.stack(trace.as_ref()),
@@ -54,11 +61,14 @@ impl ProfileSamples {
         &mut self,
         namer: &mut Namer,
         wait: &RawSample,
-        waker: Option<&RawSample>,
+        waker: Option<&Wakeup>,
         end: &WaitEnd,
         counted: Option<WaitEnd>,
         waits: u64,
-    ) -> WaitKind {
+    ) -> Option<WaitKind> {
+        if self.hides_go_runtime && wait.trace.as_ref().is_some_and(is_only_runtime) {
+            return None;
+        }
         let stack = namer.stack(wait.trace.as_ref());
         let kind = namer.wait_kind(wait.trace.as_ref(), waker.and_then(|waker| waker.trace.as_ref()));
         let (blocked_ns, runqueue_ns) = counted.map_or((0, 0), |counted| (counted.blocked_ns, counted.runqueue_ns));
@@ -71,13 +81,14 @@ impl ProfileSamples {
         for (activity, ns) in parts.into_iter().filter(|(_, ns)| *ns > 0) {
             let count = std::mem::take(&mut copies);
             let values = SampleValues { count, events: count * waits, weight: ns.saturating_mul(waits) };
+            let stack = namer.with_go_note(stack, wait.trace.as_ref().filter(|_| activity != Activity::RunQueue));
             self.add(StackKey { stack, activity, thread: wait.thread.clone() }, values);
         }
-        kind
+        Some(kind)
     }
 
-    pub fn allocated(&mut self, namer: &mut Namer, pid: u32, raw: RawSample) {
-        let RawSample { owner: address, time: size, weight: blocks, thread, mut trace, .. } = raw;
+    pub fn allocated(&mut self, namer: &mut Namer, raw: RawSample) {
+        let RawSample { owner: address, time: size, weight: blocks, pid, thread, mut trace, .. } = raw;
         if let Some(trace) = trace.as_mut().filter(|trace| trace.user.len() > 1) {
             // Drop the allocator's own frame: the stack was copied as the allocator returned.
             trace.user.remove(0);

@@ -38,6 +38,8 @@ enum Rule {
     Root,
     /// The function has this many bytes on the stack.
     FrameSize(u64),
+    /// Likewise, and it returns to the instruction at which Go's signal handler made its caller call it.
+    Injected(u64),
     CfiRow(CfiRow),
 }
 
@@ -76,6 +78,9 @@ impl UnwindRules {
             Rule::FrameSize(frame_size) => registers
                 .returning_from(*frame_size, memory)
                 .map(|registers| UnwindStep::Caller { registers, is_interrupted: false }),
+            Rule::Injected(frame_size) => registers
+                .returning_from(*frame_size, memory)
+                .map(|registers| UnwindStep::Caller { registers, is_interrupted: true }),
             Rule::CfiRow(row) => row
                 .caller(binary, registers, memory)
                 .map(|registers| UnwindStep::Caller { registers, is_interrupted: row.is_signal }),
@@ -98,8 +103,10 @@ fn find(binary: &Binary, frames: &Frames, address: u64) -> Rule {
         let is_injected = IS_ARM64 && matches!(function.name(), Some("runtime.asyncPreempt" | "runtime.sigpanic"));
         return match function.frame_size(address) {
             _ if function.is_top_frame() => Rule::Root,
-            Some(frame_size) if !function.switches_stacks() && !is_injected => Rule::FrameSize(frame_size),
-            _ => Rule::Unknown,
+            _ if function.switches_stacks() || is_injected => Rule::Unknown,
+            Some(frame_size) if function.name() == Some("runtime.asyncPreempt") => Rule::Injected(frame_size),
+            Some(frame_size) => Rule::FrameSize(frame_size),
+            None => Rule::Unknown,
         };
     }
     if let Some(rule) = IS_ARM64.then(|| by_instruction(binary, address)).flatten() {

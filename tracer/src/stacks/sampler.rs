@@ -5,20 +5,23 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use tracer_common::events::{CPU_STACK, CallEnd, EnclosingCall, Freed, HEAP_STACK, WAIT_STACK, WaitEnd};
+use tracer_common::events::{
+    CPU_STACK, CallEnd, EnclosingCall, Freed, HEAP_STACK, OtherThread, WAIT_STACK, WAKER, WaitEnd,
+};
 use tracer_common::records;
 use tracer_common::site::Site;
 
 use super::attribution::CallTag;
 use super::blocked::blocked_in;
 use super::copy::StackCopy;
+use super::history::{FollowedWaker, Party};
 use super::namer::Namer;
 use super::ongoing_waits::wait_so_far;
 use super::unwind::{Location, Unwinder};
 use super::worker::{self, Job, RawSample, SampleBatch};
 use crate::internal::capture::{OpenCalls, StackEvent, StackTops, thread_name};
 use crate::internal::names::is_c_runtime;
-use crate::internal::recording::{Call, FunctionId, GroupKey, Listed, OpenCall};
+use crate::internal::recording::{Call, CallValues, FunctionId, GroupKey, Listed, OpenCall};
 
 /// While the worker's queue holds this much, further stacks are dropped and only their weight is kept.
 const BACKLOG_BYTES: usize = 16 << 20;
@@ -32,8 +35,6 @@ pub struct Sampler {
     pub unwinder: Unwinder,
     tops: StackTops,
     period_ns: u64,
-    /// In a profile, stacks outside traced calls count too.
-    is_profile: bool,
     unsent: Vec<Job>,
     job_sender: mpsc::Sender<Vec<Job>>,
     backlog: Arc<AtomicUsize>,
@@ -61,7 +62,6 @@ impl Sampler {
             unwinder,
             tops,
             period_ns,
-            is_profile,
             unsent,
             job_sender,
             backlog,
@@ -81,6 +81,7 @@ impl Sampler {
     pub fn stack(&mut self, event: StackEvent, function: impl Fn(u32) -> Option<FunctionId>) {
         let StackEvent { head, calls, copy } = event;
         let has_room = self.backlog.load(Ordering::Relaxed) < BACKLOG_BYTES;
+        let is_own = matches!(head.kind, CPU_STACK | WAIT_STACK) && head.weight > 0;
         self.lost += u64::from(copy.is_some() && !has_room);
         let copy =
             copy.filter(|_| has_room).map(|(detail, bytes)| StackCopy::from_event(head.pid, detail, calls, bytes));
@@ -92,19 +93,33 @@ impl Sampler {
             self.tops.learn(head.tid, (!unwound.trace.is_truncated && !is_go).then_some(unwound.last_sp));
         }
         let is_inside = |call: &&EnclosingCall| unwound.as_ref().is_none_or(|(copy, it)| it.is_inside(copy, call));
-        let is_own = matches!(head.kind, CPU_STACK | WAIT_STACK);
         let tags = if is_own { call_tags(head.owner, calls.iter().filter(is_inside), function) } else { Vec::new() };
-        if is_own && tags.is_empty() && !self.is_profile {
-            return;
-        }
         let (thread, trace) = (thread_name(&head.thread_name), unwound.map(|(_, unwound)| unwound.trace));
-        let raw = RawSample { owner: head.owner, time: head.time, weight: head.weight, thread, trace, tags };
+        let raw =
+            RawSample { owner: head.owner, time: head.time, weight: head.weight, pid: head.pid, thread, trace, tags };
         self.queue(match head.kind {
             CPU_STACK => Job::Running(RawSample { weight: head.weight * self.period_ns, ..raw }),
             WAIT_STACK => Job::Waiting(raw),
-            HEAP_STACK => Job::Allocated(raw, head.pid),
+            HEAP_STACK => Job::Allocated(raw),
             _ => Job::Waking(raw),
         });
+    }
+
+    /// Handles the news of who has ended a wait, or has had the CPU.
+    pub(crate) fn other_thread(&mut self, event: &OtherThread) {
+        let party =
+            Party { pid: event.pid, name: thread_name(&event.name), title: thread_name(&event.title), values: None };
+        self.queue(match event.kind {
+            WAKER => {
+                let waker = FollowedWaker { party, owner: event.other, known_since: event.known_since };
+                Job::WokenBy(event.owner, event.start, waker)
+            }
+            _ => Job::QueuedBehind(event.owner, event.start, (event.other != 0).then_some(party)),
+        });
+    }
+
+    pub(crate) fn thread_values(&mut self, owner: u64, values: &CallValues) {
+        values.shown_text().into_iter().for_each(|text| self.queue(Job::Values(owner, text)));
     }
 
     pub fn wait_ended(&mut self, end: WaitEnd) {

@@ -4,14 +4,13 @@
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use tracer_common::events::EnclosingCall;
-use tracer_common::records::Call;
+use tracer_common::records::{Call, Thread};
 use tracer_common::waits::LONG_WAIT_NS;
 
-use super::ongoing_waits::{mark_copied, wait_so_far};
+use super::ongoing_waits::{mark_copied, wait_so_far, waiting_stacks};
 use super::sampler::call_tags;
-use super::snapshot::off_cpu_stacks;
 use super::worker::{Job, RawSample};
-use super::{Sampler, ThreadStack};
+use super::{Sampler, StackTrace};
 use crate::internal::capture::{Inspector, OpenCalls};
 use crate::internal::recording::FunctionId;
 
@@ -39,31 +38,27 @@ impl Sampler {
             return;
         }
         let mut stacks = FxHashMap::default();
-        if let Err(error) = self.read_threads(waits.iter().map(|(it, _)| (it.pid.get(), it.tid.get())), &mut stacks) {
+        if let Err(error) = self.read_threads(waits.iter().map(|&(thread, _)| thread), &mut stacks) {
             log::debug!("the stacks of unfinished waits are lost: {error:#}");
         }
         for (thread, wait) in waits.into_iter().filter(|(thread, wait)| mark_copied(thread, wait)) {
-            let (name, trace) = stacks.remove(&thread.tid.get()).map(|it| (it.name, it.trace)).unwrap_or_default();
+            let (name, trace) = stacks.remove(&wait.owner).unwrap_or_default();
             let tags = call_tags(wait.owner, by_owner.get(&wait.owner).into_iter().flatten(), &function);
-            let (owner, time) = (wait.owner, wait.start);
-            self.queue(Job::Waiting(RawSample { owner, time, weight: 1, thread: name, trace, tags }));
+            let (owner, time, pid) = (wait.owner, wait.start, thread.pid.get());
+            self.queue(Job::Waiting(RawSample { owner, time, weight: 1, pid, thread: name, trace, tags }));
         }
     }
 
-    /// `ids` are pairs of process id and thread id.
-    fn read_threads(
+    fn read_threads<'a>(
         &mut self,
-        ids: impl Iterator<Item = (u32, u32)>,
-        stacks: &mut FxHashMap<u32, ThreadStack>,
+        threads: impl Iterator<Item = &'a Thread>,
+        stacks: &mut FxHashMap<u64, (String, Option<StackTrace>)>,
     ) -> Result<()> {
-        let (inspector, mut by_process) = (Inspector::new()?, FxHashMap::<u32, Vec<u32>>::default());
+        let (inspector, mut by_process) = (Inspector::new()?, FxHashMap::<u32, Vec<&Thread>>::default());
         // A process outside funclat's pid namespace has pid 0, and cannot be read.
-        ids.filter(|&(pid, _)| pid != 0).for_each(|(pid, tid)| by_process.entry(pid).or_default().push(tid));
-        for (pid, tids) in by_process {
-            let records = inspector.list(pid)?;
-            let wanted = tids.iter().filter_map(|tid| records.get(tid));
-            let (found, _) = off_cpu_stacks(&inspector, &mut self.unwinder, pid, wanted)?;
-            stacks.extend(found.into_iter().map(|stack| (stack.tid, stack)));
+        threads.filter(|it| it.pid.get() != 0).for_each(|it| by_process.entry(it.pid.get()).or_default().push(it));
+        for (pid, threads) in by_process {
+            stacks.extend(waiting_stacks(&inspector, &mut self.unwinder, pid, threads.into_iter())?);
         }
         Ok(())
     }

@@ -5,16 +5,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, Sender};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use tracer_common::events::{Freed, WaitEnd};
 
 use super::attribution::{Attribution, CallKey, CallTag, SampleValues, StackKey};
 use super::group_folding::GroupFolding;
+use super::history::{FollowedWaker, Party};
 use super::namer::Namer;
 use super::profile::ProfileSamples;
 use super::quota::{memory_weight, time_weight};
 use super::unwind::StackTrace;
-use crate::internal::recording::{Activity, Call, Frame, FrameId, GroupKey, GroupedSample, Listed, OpenCall, Wait};
+use super::waits::{Sink, Waits};
+use crate::internal::recording::{Activity, Call, Frame, FrameId, GroupKey, GroupedSample, Listed, OpenCall};
 
 /// One unwound stack from the kernel, not yet named.
 pub struct RawSample {
@@ -22,8 +24,10 @@ pub struct RawSample {
     pub owner: u64,
     /// When the stack was taken; for a waker, when the wait began. For an allocation, the block's size.
     pub time: u64,
-    /// For a timer's sample, nanoseconds. Otherwise, how many waits or allocations the sample stands for.
+    /// For a timer's sample, nanoseconds. Otherwise, how many waits or allocations the sample stands for. It is 0 for
+    /// a stack that only tells what a waker was doing.
     pub weight: u64,
+    pub pid: u32,
     pub thread: String,
     /// `None` if the stack was lost.
     pub trace: Option<StackTrace>,
@@ -34,14 +38,21 @@ pub enum Job {
     Running(RawSample),
     Waiting(RawSample),
     Waking(RawSample),
+    /// Who has ended the wait that a thread or goroutine began at some time.
+    WokenBy(u64, u64, FollowedWaker),
+    /// Likewise, who had the CPU for which it waited; `None` if the CPU was idle.
+    QueuedBehind(u64, u64, Option<Party>),
+    /// The values of the call that a thread or goroutine is in.
+    Values(u64, String),
+    /// A profile follows goroutines, so it is to leave out the waits of Go's runtime itself.
+    HideGoRuntime,
     Resumed(WaitEnd),
     /// In a profile, a long wait that has not ended, with its length so far.
     StillWaiting(WaitEnd),
-    /// An allocation, and the id of its process.
-    Allocated(RawSample, u32),
+    Allocated(RawSample),
     Freed(Freed),
-    /// A call ended. `listed` is set if the update is to list it.
     Rejected(CallKey),
+    /// A call ended. `listed` is set if the update is to list it.
     Ended {
         call: CallKey,
         latency_ns: u64,
@@ -73,9 +84,7 @@ struct Worker {
     attribution: Attribution,
     /// Set only in a profile.
     profile: Option<ProfileSamples>,
-    /// The stack that each thread or goroutine waits in, and its waker's stack. Either can arrive first.
-    waits: FxHashMap<u64, RawSample>,
-    wakers: FxHashMap<u64, RawSample>,
+    waits: Waits,
     calls: Vec<Listed<Call>>,
     groups: GroupFolding,
 }
@@ -84,21 +93,26 @@ impl Job {
     /// Roughly how much memory the job takes.
     pub fn bytes(&self) -> usize {
         let trace = match self {
-            Self::Running(raw) | Self::Waiting(raw) | Self::Waking(raw) | Self::Allocated(raw, _) => raw.trace.as_ref(),
+            Self::Running(raw) | Self::Waiting(raw) | Self::Waking(raw) | Self::Allocated(raw) => raw.trace.as_ref(),
             Self::Ended { listed: Some(listed), .. } => return 256 + listed.values.footprint(),
+            Self::Values(_, values) => return 256 + values.len(),
             _ => None,
         };
-        256 + trace.map_or(0, |trace| size_of_val(&trace.user[..]) + size_of_val(&trace.kernel[..]))
+        256 + trace_bytes(trace)
     }
 
     /// The weight, in samples, of the stacks that the job names.
     fn weight(&self) -> u32 {
         match self {
             Self::Resumed(wait) | Self::StillWaiting(wait) => time_weight(wait.blocked_ns + wait.runqueue_ns),
-            Self::Allocated(raw, _) => memory_weight(raw.time.saturating_mul(raw.weight)),
+            Self::Allocated(raw) => memory_weight(raw.time.saturating_mul(raw.weight)),
             _ => 1,
         }
     }
+}
+
+pub fn trace_bytes(trace: Option<&StackTrace>) -> usize {
+    trace.map_or(0, |trace| size_of_val(&trace.user[..]) + size_of_val(&trace.kernel[..]))
 }
 
 /// `backlog` counts the bytes of the jobs that are waiting.
@@ -115,8 +129,7 @@ pub fn run(
         namer,
         attribution: Attribution::default(),
         profile: is_profile.then(ProfileSamples::default),
-        waits: FxHashMap::default(),
-        wakers: FxHashMap::default(),
+        waits: Waits::default(),
         calls: Vec::new(),
         groups: GroupFolding::default(),
     };
@@ -132,37 +145,44 @@ impl Worker {
     fn handle(&mut self, job: Job) -> Option<SampleBatch> {
         self.namer.weight = Some(job.weight());
         match job {
-            Job::Running(RawSample { weight, thread, trace, tags, .. }) => {
-                let key = StackKey { stack: self.namer.stack(trace.as_ref()), activity: Activity::OnCpu, thread };
-                let values = SampleValues { count: 1, events: 1, weight };
-                self.attribution.add(&tags, &key, values, None);
-                self.profile.iter_mut().for_each(|profile| profile.add(key.clone(), values));
-            }
-            Job::Waiting(wait) => drop(self.waits.insert(wait.owner, wait)),
-            Job::Waking(waker) => {
-                if self.wakers.get(&waker.owner).is_none_or(|known| known.time != waker.time) {
-                    self.wakers.insert(waker.owner, waker);
+            Job::Running(RawSample { owner, time, weight, thread, trace, tags, .. }) => {
+                if !tags.is_empty() || self.profile.is_some() {
+                    let key = StackKey { stack: self.namer.stack(trace.as_ref()), activity: Activity::OnCpu, thread };
+                    let values = SampleValues { count: 1, events: 1, weight };
+                    self.attribution.add(&tags, &key, values, None);
+                    self.profile.iter_mut().for_each(|profile| profile.add(key.clone(), values));
+                }
+                if let Some(trace) = trace.filter(|_| self.profile.is_none()) {
+                    self.waits.history.add_sample(owner, time, trace);
                 }
             }
+            Job::Waiting(wait) => self.waits.begin(wait),
+            Job::Waking(waker) => self.waits.wake(waker),
+            Job::WokenBy(owner, start, waker) => self.waits.name_waker(owner, start, waker),
+            Job::QueuedBehind(owner, start, holder) => self.waits.name_holder(owner, start, holder),
+            Job::Values(owner, values) => self.waits.add_values(owner, values),
+            Job::HideGoRuntime => self.profile.as_mut()?.hides_go_runtime = true,
             Job::Resumed(end) => {
-                let waker = self.wakers.remove(&end.owner).filter(|waker| waker.time == end.start);
-                if let Some(wait) = self.waits.remove(&end.owner).filter(|wait| wait.time == end.start) {
-                    if let Some(profile) = &mut self.profile {
-                        profile.resumed(&mut self.namer, &wait, waker.as_ref(), &end);
-                    }
-                    if !wait.tags.is_empty() {
-                        self.add_wait(wait, waker, &end);
-                    }
+                let wait = self.waits.end(end)?;
+                match &mut self.profile {
+                    Some(profile) => profile.resumed(&mut self.namer, &wait.stack, wait.wakeup.as_deref(), &end),
+                    None => self.waits.remember(&wait),
+                }
+                if !wait.stack.tags.is_empty() {
+                    self.with_waits(|waits, sink| waits.count(wait, sink));
                 }
             }
             Job::StillWaiting(so_far) => {
-                let wait = self.waits.get(&so_far.owner).filter(|wait| wait.time == so_far.start)?;
-                self.profile.as_mut()?.still_waiting(&mut self.namer, wait, so_far);
+                self.profile.as_mut()?.still_waiting(&mut self.namer, self.waits.ongoing(&so_far)?, so_far);
             }
-            Job::Allocated(raw, pid) => self.profile.as_mut()?.allocated(&mut self.namer, pid, raw),
+            Job::Allocated(raw) => self.profile.as_mut()?.allocated(&mut self.namer, raw),
             Job::Freed(Freed { pid, address, .. }) => self.profile.as_mut()?.freed(pid, address),
-            Job::Rejected(call) => self.attribution.forget(call),
+            Job::Rejected(call) => {
+                self.with_waits(|waits, sink| waits.end_call(call, sink));
+                self.attribution.forget(call);
+            }
             Job::Ended { call, latency_ns, group, listed } => {
+                self.with_waits(|waits, sink| waits.end_call(call, sink));
                 let waits = self.attribution.end(call, latency_ns, group);
                 self.calls.extend(listed.map(|it| Listed { call: Call { waits, ..it.call }, values: it.values }));
             }
@@ -171,25 +191,9 @@ impl Worker {
         None
     }
 
-    /// A wait is blocked until the wake-up, and in the run queue from then on.
-    fn add_wait(&mut self, wait: RawSample, waker: Option<RawSample>, end: &WaitEnd) {
-        let stack = self.namer.stack(wait.trace.as_ref());
-        let blocked = (end.blocked_ns > 0).then(|| Activity::Blocked {
-            kind: self.namer.wait_kind(wait.trace.as_ref(), waker.as_ref().and_then(|waker| waker.trace.as_ref())),
-            waker: waker.map(|waker| self.namer.waker(waker.trace.as_ref(), &waker.thread)),
-        });
-        let queued = (end.runqueue_ns > 0).then_some(Activity::RunQueue);
-        let (mut start_ns, mut count) = (wait.time.saturating_sub(self.origin_ns), 1);
-        for (activity, duration_ns) in [(blocked, end.blocked_ns), (queued, end.runqueue_ns)] {
-            let Some(activity) = activity else { continue };
-            let key = StackKey { stack, activity: activity.clone(), thread: wait.thread.clone() };
-            // Both parts share one stack copy, so only the first part counts the copy.
-            let count = std::mem::take(&mut count);
-            let values =
-                SampleValues { count, events: count * wait.weight, weight: duration_ns.saturating_mul(wait.weight) };
-            self.attribution.add(&wait.tags, &key, values, Some(&Wait { start_ns, duration_ns, activity, stack }));
-            start_ns += duration_ns;
-        }
+    fn with_waits(&mut self, work: impl FnOnce(&mut Waits, &mut Sink)) {
+        let Self { waits, namer, attribution, origin_ns, .. } = self;
+        work(waits, &mut Sink { namer, attribution, origin_ns: *origin_ns });
     }
 
     fn take_batch(
@@ -198,6 +202,8 @@ impl Worker {
         shown: Vec<(Listed<OpenCall>, Option<StackTrace>)>,
         is_last: bool,
     ) -> SampleBatch {
+        let none = FxHashSet::default();
+        self.with_waits(|waits, sink| waits.end_calls_but(if is_last { &none } else { open }, sink));
         self.attribution.drop_unwound_calls(open);
         if is_last {
             self.attribution.finish();

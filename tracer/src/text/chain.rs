@@ -2,13 +2,15 @@
 
 use crate::internal::analysis::{NEARLY_ALL, is_own_code};
 use crate::internal::names::{bare_name, bare_path, is_c_runtime};
-use crate::internal::recording::{Frame, FrameKind};
+use crate::internal::recording::{Frame, FrameKind, Note};
 use crate::internal::words::percent;
 
 /// A long chain keeps this many frames at its start, and this many at its end.
-const ENDS: (usize, usize) = (4, 6);
+const ENDS: (usize, usize) = (4, 7);
 /// How many frames [`chain_end`] keeps.
 const LAST_FRAMES: usize = 4;
+/// The packages that are to a Go program what the C library is to others.
+const GO_RUNTIME: [&str; 6] = ["time.Sleep", "runtime.", "runtime/internal/", "internal/", "sync.", "syscall."];
 /// Frames that every system call, interrupt or wait has.
 const KERNEL_PLUMBING: [&str; 18] = [
     "entry_",
@@ -33,10 +35,13 @@ const KERNEL_PLUMBING: [&str; 18] = [
 
 /// Each frame comes with the share of the time that passes through it. The share is printed wherever it drops.
 pub fn chain(frames: &[(&Frame, f64)]) -> String {
-    let (mut user, kernel) = links(frames);
-    if user.len() > ENDS.0 + ENDS.1 + 1 {
-        user.splice(ENDS.0..user.len() - ENDS.1, ["…".into()]);
-    }
+    chain_keeping(frames, &[])
+}
+
+/// Like [`chain`]. However long it is, it keeps the `telling` frames.
+pub(super) fn chain_keeping(frames: &[(&Frame, f64)], telling: &[&Frame]) -> String {
+    let (user, kernel) = links(frames);
+    let mut user = shortened(user, telling);
     // Of the kernel's frames, the first names the subsystem, and the last what it does or waits for.
     match &kernel[..] {
         [] => {}
@@ -50,22 +55,58 @@ pub fn chain(frames: &[(&Frame, f64)]) -> String {
 /// The last few frames outside the kernel, for a stack whose start says little, such as a waker's.
 pub(super) fn chain_end<'a>(frames: impl Iterator<Item = &'a Frame>) -> String {
     let (user, _) = links(&frames.map(|frame| (frame, 1.0)).collect::<Vec<_>>());
-    user[user.len().saturating_sub(LAST_FRAMES)..].join(" > ")
+    let is_last = |at: usize| at + 1 == user.len();
+    let named = user.iter().enumerate().filter(|&(at, (frame, _))| is_named(frame) || is_last(at));
+    let named: Vec<_> = named.map(|(_, (_, text))| &**text).collect();
+    named[named.len().saturating_sub(LAST_FRAMES)..].join(" > ")
+}
+
+/// Whether a frame has a name to know it by, and not only a file and an address.
+pub(super) fn is_named(frame: &Frame) -> bool {
+    frame.symbol.is_some() || !frame.name.contains("+0x")
+}
+
+/// Puts `…` for the middle of a long chain. Frames without a name go first, since they tell a reader nothing.
+fn shortened(links: Vec<(&Frame, String)>, telling: &[&Frame]) -> Vec<String> {
+    if links.len() <= ENDS.0 + ENDS.1 + 1 {
+        return links.into_iter().map(|(_, text)| text).collect();
+    }
+    let named: Vec<usize> = (0..links.len()).filter(|&at| is_named(links[at].0)).collect();
+    let at_ends: Vec<usize> = named.iter().take(ENDS.0).chain(named.iter().rev().take(ENDS.1)).copied().collect();
+    let last = links.len() - 1;
+    let mut kept: Vec<String> = Vec::new();
+    for (at, (frame, text)) in links.into_iter().enumerate() {
+        // A share holds for all that follows it, so its frame stays too.
+        let is_kept = at == 0 || at == last || at_ends.contains(&at) || text.ends_with("%)");
+        if is_kept || telling.iter().any(|it| std::ptr::eq(*it, frame)) {
+            kept.push(text);
+        } else if kept.last().is_none_or(|last| last != "…") {
+            kept.push("…".into());
+        }
+    }
+    kept
 }
 
 fn is_runtime(frame: &Frame) -> bool {
-    frame.name == "_start" || frame.object.as_deref().is_some_and(is_c_runtime)
+    frame.name == "_start" || frame.object.as_deref().is_some_and(is_c_runtime) || is_go_runtime(frame)
 }
 
-/// The names to print: those of user frames, and those of kernel frames.
-fn links(frames: &[(&Frame, f64)]) -> (Vec<String>, Vec<String>) {
+fn is_go_runtime(frame: &Frame) -> bool {
+    GO_RUNTIME.iter().any(|package| frame.name.starts_with(package))
+}
+
+/// The names to print: those of user frames, each with its frame, and those of kernel frames.
+fn links<'a>(frames: &[(&'a Frame, f64)]) -> (Vec<(&'a Frame, String)>, Vec<String>) {
     let is_own = |frame: &Frame| matches!(frame.kind, FrameKind::User | FrameKind::Inline) && !is_runtime(frame);
     let own = frames.iter().position(|(frame, _)| is_own(frame)).zip(frames.iter().rposition(|(it, _)| is_own(it)));
-    let has_line =
-        frames.iter().rposition(|(it, _)| is_own_code(it, &bare_name(&it.name))).or(own.map(|(_, last)| last));
+    let has_line = frames
+        .iter()
+        .rposition(|(it, _)| is_own_code(it, &bare_name(&it.name)) && !is_runtime(it))
+        .or(own.map(|(_, last)| last));
     let (mut user, mut kernel, mut shown_share) = (Vec::new(), Vec::new(), 1.0);
     for (at, &(frame, share)) in frames.iter().enumerate() {
         let is_plumbing = match frame.kind {
+            FrameKind::Marker => Note::of(frame).is_some(),
             FrameKind::Kernel => KERNEL_PLUMBING.iter().any(|it| frame.name.trim_start_matches('_').starts_with(it)),
             // Of the C library, keep only the function that the program calls: not its internals, nor the frames that
             // start a thread.
@@ -84,16 +125,19 @@ fn links(frames: &[(&Frame, f64)]) -> (Vec<String>, Vec<String>) {
             link += &format!(" ({})", percent(share));
             shown_share = share;
         }
-        let links: &mut Vec<String> = if frame.kind == FrameKind::Kernel { &mut kernel } else { &mut user };
-        if links.last() != Some(&link) {
-            links.push(link);
+        let links: &mut Vec<(&Frame, String)> = if frame.kind == FrameKind::Kernel { &mut kernel } else { &mut user };
+        if links.last().is_none_or(|(_, last)| *last != link) {
+            links.push((frame, link));
         }
     }
-    (user, kernel)
+    (user, kernel.into_iter().map(|(_, text)| text).collect())
 }
 
 /// The function, and the type or module that it is in; for a closure, the function too.
-fn short_name(name: &str) -> String {
+pub(super) fn short_name(name: &str) -> String {
+    // A Go function is known by the last element of its package's path.
+    let package_end = name.find(['(', '[', '<', ':', ' ']).unwrap_or(name.len());
+    let name = &name[name[..package_end].rfind('/').map_or(0, |at| at + 1)..];
     let (path, starts) = bare_path(name);
     let start = starts.iter().rev().skip(1).find(|&&start| !path[start..].starts_with('{')).map_or(0, |&start| start);
     path[start..].to_owned()

@@ -1,12 +1,14 @@
 //! The end of the report: typical calls beside the slow ones, and the stacks that make the difference.
 
-use super::chain::{chain, chain_end};
+mod waits;
+
+pub(super) use self::waits::wait_phrase;
+use self::waits::{place, queue_sentence, waker_sentences};
+use super::chain::{chain_keeping, is_named};
 use super::page::{Page, Table};
 use super::report::ReportContext;
-use crate::internal::analysis::{
-    Cause, Cohort, ENOUGH_SAMPLES, Explanation, NEARLY_ALL, has_untraced_waits, state_phrase,
-};
-use crate::internal::recording::{Function, LatencyRange, State, Tally, View, WaitKind};
+use crate::internal::analysis::{Cause, Cohort, ENOUGH_SAMPLES, Explanation, has_untraced_waits};
+use crate::internal::recording::{Frame, FrameKind, Function, LatencyRange, Note, State, Tally, View};
 use crate::internal::words::{count, duration, percent, percent_of, plural};
 
 const MOST_FUNCTIONS: usize = 3;
@@ -72,7 +74,7 @@ fn explain(page: &mut Page, context: &ReportContext, view: &View, explanation: &
     cohorts(page, view, [typical, slow], &["typical".into(), label]);
     for cause in causes {
         page.gap();
-        write_cause(page, view, cause);
+        write_cause(page, cause, explanation.sentences(view, cause));
     }
     page.gap();
     let mut closing = match slow.samples {
@@ -110,29 +112,51 @@ fn cohorts(page: &mut Page, view: &View, cohorts: [&Cohort; 2], labels: &[String
     page.table(&table, "", labels);
 }
 
-fn write_cause(page: &mut Page, view: &View, cause: &Cause) {
-    let (summary, location) = cause_sentences(view, cause);
+fn write_cause(page: &mut Page, cause: &Cause, (summary, location): (String, Vec<String>)) {
     page.paragraph(&format!("  {:>4}  ", percent(cause.share)), &summary);
     location.iter().for_each(|sentence| page.paragraph("        ", sentence));
 }
 
-/// A sentence on what a cause costs; and sentences on its stack, and on who ends its wait.
+/// A sentence on what a cause costs; and sentences on its stack, and on the chain of those who end its wait.
 pub fn cause_sentences(view: &View, cause: &Cause) -> (String, Vec<String>) {
-    let typical = if cause.typical_ns == 0 { "none seen".into() } else { duration(cause.typical_ns) };
-    let summary = format!("{}: {} a call (typical: {typical})", state_phrase(cause.state), duration(cause.slow_ns));
-    let mut location = vec![match (cause.frames.is_empty(), cause.is_remainder) {
-        (true, _) => "in many different stacks".into(),
-        (_, true) => format!("elsewhere in {}", chain(&cause.frames)),
-        (_, false) => chain(&cause.frames),
-    }];
-    // A sleep or a disk wait is always ended by the timer or the disk, so its waker is not worth printing.
-    let is_informative = matches!(cause.state, State::Blocked(WaitKind::Lock | WaitKind::Network | WaitKind::Other));
-    if let Some((waker, share)) = cause.waker.filter(|_| is_informative) {
-        let often = if share < NEARLY_ALL { format!(" ({} of the wait)", percent(share)) } else { String::new() };
-        let stack = chain_end(view.recording.stack(waker.stack));
-        let in_stack = if stack.is_empty() { stack } else { format!(" in {stack}") };
-        let who = waker.thread.as_ref().map_or("an interrupt".into(), |thread| format!("thread {thread}"));
-        location.push(format!("woken{often} by {who}{in_stack}"));
+    sentences(view, cause, &[])
+}
+
+impl Explanation<'_> {
+    /// Like [`cause_sentences`], with a stack that keeps what tells the cause from the others.
+    pub(crate) fn sentences(&self, view: &View, cause: &Cause) -> (String, Vec<String>) {
+        let telling: Vec<_> = self.causes.iter().filter_map(|other| first_difference(cause, other)).collect();
+        sentences(view, cause, &telling)
     }
+}
+
+/// The first frame of a cause's stack that the other's does not have: the first that has a name, if one does.
+fn first_difference<'a>(cause: &Cause<'a>, other: &Cause) -> Option<&'a Frame> {
+    let is_own =
+        |frame: &&Frame| frame.kind != FrameKind::Kernel && other.stack().iter().all(|(it, _)| it.name != frame.name);
+    let mut own = cause.stack().iter().map(|&(frame, _)| frame).filter(is_own);
+    own.clone().find(|frame| is_named(frame)).or(own.next())
+}
+
+fn sentences(view: &View, cause: &Cause, telling: &[&Frame]) -> (String, Vec<String>) {
+    let notes = cause.notes();
+    let typical = if cause.typical_ns == 0 { "none seen".into() } else { duration(cause.typical_ns) };
+    let state = wait_phrase(cause.state, notes.go_wait);
+    let summary = format!("{state}: {} a call (typical: {typical})", duration(cause.slow_ns));
+    let mut location = vec![match (chain_keeping(cause.stack(), telling), cause.is_remainder) {
+        (stack, _) if stack.is_empty() => "in many different stacks".into(),
+        (stack, true) => format!("elsewhere in {stack}"),
+        (stack, false) => stack,
+    }];
+    if let (State::Blocked(kind), Some((waker, share))) = (cause.state, cause.waker) {
+        let ends = cause.chain_ends();
+        location.extend(waker_sentences(view.recording, kind, waker, [share, ends.first().map_or(1.0, |end| end.2)]));
+        location.extend(ends.iter().skip(1).filter_map(|(state, moment, share)| {
+            let doing = wait_phrase((*state)?, moment.go_wait);
+            Some(format!("for {} of the wait, the last waker was instead {doing}{}", percent(*share), place(moment)))
+        }));
+    }
+    let behind = cause.frames.iter().find(|(frame, _)| matches!(Note::of(frame), Some(Note::Behind(_))));
+    location.extend(behind.and_then(|&(_, share)| queue_sentence(&notes, share)));
     (summary, location)
 }

@@ -3,10 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::explanation::wait_phrase;
 use super::page::Page;
 use super::{Style, chain, state_phrase, thread};
 use crate::internal::names::bare_name;
-use crate::internal::recording::{Frame, FrameKind, MutexWait, State, Thread, ThreadDump, ThreadState, WaitKind};
+use crate::internal::recording::{
+    Frame, FrameKind, Goroutine, GoroutineState, MutexWait, ProcessDump, State, Thread, ThreadDump, ThreadState,
+    WaitKind,
+};
 use crate::internal::words::{count, plural};
 
 /// How many thread names, and how many mutexes, one group lists. JSON has them all.
@@ -17,6 +21,45 @@ const INDENT: &str = "    ";
 type Waiters<'a> = BTreeMap<u64, (&'a MutexWait, Vec<&'a Thread>)>;
 
 pub fn threads(dump: &ThreadDump, style: Style) -> String {
+    write(dump, style, |_| ())
+}
+
+impl ProcessDump {
+    /// Like [`threads`], with the goroutines.
+    pub(crate) fn text(&self, style: Style) -> String {
+        write(&self.threads, style, |page| match &self.goroutines {
+            None => {}
+            Some(Ok(all)) => goroutines(page, &self.threads, all),
+            Some(Err(why)) => {
+                page.gap();
+                page.paragraph("", &format!("The goroutines are not known: this is a Go program, but {why}."));
+            }
+        })
+    }
+}
+
+fn goroutines(page: &mut Page, dump: &ThreadDump, all: &[Goroutine]) {
+    let groups = Goroutine::groups(all);
+    page.gap();
+    page.line(&format!("{}, {}", plural(all.len() as u64, "goroutine"), plural(groups.len() as u64, "distinct stack")));
+    for group in groups {
+        let state = match group[0].state {
+            GoroutineState::Running => "running, in the threads above",
+            GoroutineState::Runnable => "waiting for a thread",
+            GoroutineState::Waiting(wait) => wait_phrase(State::Blocked(WaitKind::Other), wait),
+        };
+        let mut ids: Vec<_> = group.iter().take(MOST_LISTED).map(|it| it.id.to_string()).collect();
+        ids.extend(
+            (group.len() > MOST_LISTED).then(|| format!("and {} more", count((group.len() - MOST_LISTED) as u64))),
+        );
+        page.gap();
+        page.paragraph("", &format!("{} {state}: {}", plural(group.len() as u64, "goroutine"), ids.join(", ")));
+        stack(page, group[0].stack.iter().flat_map(|&id| dump.stack(id)));
+    }
+}
+
+/// `after_threads` writes what comes between the threads and the closing note.
+fn write(dump: &ThreadDump, style: Style, after_threads: impl FnOnce(&mut Page)) -> String {
     let (mut page, groups) = (Page::new(style), dump.groups());
     let (all, distinct) = (plural(dump.threads.len() as u64, "thread"), plural(groups.len() as u64, "distinct stack"));
     page.paragraph("", &format!("pid {} ({}): {all}, {distinct}, innermost frame first", dump.pid, dump.name));
@@ -28,6 +71,7 @@ pub fn threads(dump: &ThreadDump, style: Style) -> String {
         mutexes(&mut page, dump, group, &contended);
         stack(&mut page, dump.stack(group[0].stack));
     }
+    after_threads(&mut page);
     unnamed(&mut page, dump);
     page.text
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::calls::{arguments, register};
 use super::cut;
-use crate::internal::recording::{About, Call, CallValues, NOT_GROUPED, OTHER_KEYS, OpenCall, Value, View};
+use crate::internal::recording::{About, Call, CallValues, NOT_GROUPED, OTHER_KEYS, OpenCall, View};
 use crate::internal::words::{count, duration, percent, percent_of, plural, printable};
 
 /// In a sentence or a heading, a key is cut to this many columns.
@@ -18,13 +18,8 @@ pub(crate) fn key(key: &str) -> String {
     if key.trim().is_empty() { format!("\"{}\"", printable(key)) } else { printable(key).into() }
 }
 
-/// `key = "user:7", size = 512`, or `None` without `--show`. Quotes tell the text `?` from a value that was not read.
 fn shown(values: &CallValues) -> Option<String> {
-    let pair = |(expression, value): &(_, Value)| match value {
-        Value::Text(text) => format!("{expression} = \"{text}\""),
-        value => format!("{expression} = {value}"),
-    };
-    (!values.shown.is_empty()).then(|| printable(&values.shown.iter().map(pair).collect::<Vec<_>>().join(", ")).into())
+    values.shown_text().map(|text| printable(&text).into())
 }
 
 /// The values of `--show`; or else so many argument registers and the result, unless none is known, as for a span.

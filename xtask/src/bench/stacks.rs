@@ -29,6 +29,7 @@ fn run(figures: &mut Figures) -> Result<()> {
     let sandbox = Sandbox::with("bench/busy.c");
     sampling(&sandbox, figures)?;
     switching(&sandbox, figures)?;
+    goroutine_switches(figures)?;
     long_run(&sandbox, figures)?;
     rustc_report(figures)
 }
@@ -89,6 +90,23 @@ fn switching(sandbox: &Sandbox, figures: &mut Figures) -> Result<()> {
     figures.add(Figure::new("switches of the untraced target", median(rates), "/s"));
     let added = Figure::new("--off-cpu: added to each switch", ours, "ns");
     figures.add(added.beside("offcputime", theirs).at_most(1.0));
+    Ok(())
+}
+
+/// A switch is three hits of the probe in Go's scheduler: one goroutine parks, and the other is readied and run.
+fn goroutine_switches(figures: &mut Figures) -> Result<()> {
+    let sandbox = Sandbox::with("bench/turns.go");
+    for (place, name) in [("inside", "in a traced call"), ("outside", "in no traced call")] {
+        let (line, mut added) = (format!("./turns {place} 100000"), Vec::new());
+        for _ in 0..ROUNDS {
+            let untraced = untraced_ns(&sandbox, &line)?;
+            let start = |pid| sandbox.start_trace(&format!("--off-cpu -p {pid} main.work"));
+            let (traced, tracer) = round_ns(&sandbox, &line, start)?;
+            ensure!(tracer.finish().function("main.work").number("split/unknown_ns") == 0, "funclat missed switches");
+            added.push(traced - untraced);
+        }
+        figures.add(Figure::new(&format!("--off-cpu: added to each goroutine switch, {name}"), added, "ns"));
+    }
     Ok(())
 }
 

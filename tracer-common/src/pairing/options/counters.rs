@@ -121,12 +121,13 @@ pub fn copy(machine: &impl Machine, to: &Call, from: &Call) {
     }
 }
 
-/// Adds a timed call's counts to its bucket, unless its thread did other work meanwhile.
+/// Adds a timed call's counts to its bucket, unless its thread did other work meanwhile, as a goroutine's may.
 #[inline(always)]
 pub fn count(machine: &impl Machine, call: &Call, key: CellKey) {
     if let Some(reading) = reading(machine, call)
         && reading.gaps.get() == 0
         && !call.has(Call::AWAY)
+        && call.goroutine.get() == 0
         && let Some(cell) = machine.reading_cell(CellKey { group: 0, ..key })
     {
         cell.calls.add(1);

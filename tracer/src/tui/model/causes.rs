@@ -3,7 +3,6 @@
 use super::{RowNames, RowSelection};
 use crate::internal::analysis::{ENOUGH_SAMPLES, Explanation, has_untraced_waits};
 use crate::internal::recording::View;
-use crate::internal::text::cause_sentences;
 use crate::internal::words::plural;
 
 #[derive(Default)]
@@ -25,15 +24,14 @@ impl Causes {
     pub fn new(view: &View, selection: &RowSelection, names: &RowNames) -> Self {
         let range_ns = selection.range_ns.clone().unwrap_or(0..=u64::MAX);
         let heaviest = selection.ids.iter().max_by_key(|&&id| view.period.tally(id).latency.within(&range_ns).sum_ns);
-        let Some(Explanation { function, slow, typical, causes }) = heaviest.and_then(|&id| Explanation::new(view, id))
-        else {
+        let Some(explanation) = heaviest.and_then(|&id| Explanation::new(view, id)) else {
             return Self { caveats: vec!["No call is in this range.".into()], ..Self::default() };
         };
-        let mut caveats = Vec::new();
+        let (Explanation { function, slow, typical, causes }, mut caveats) = (&explanation, Vec::new());
         if selection.ids.len() > 1 {
-            caveats.push(format!("This is of {}, the instance with the most time in range.", names.of(&[function])));
+            caveats.push(format!("This is of {}, the instance with the most time in range.", names.of(&[*function])));
         }
-        if has_untraced_waits(view.period, &slow) {
+        if has_untraced_waits(view.period, slow) {
             caveats.push("Much of their time was not seen on a CPU. Off-CPU tracing shows where they wait.".into());
         }
         match slow.samples {
@@ -47,7 +45,7 @@ impl Causes {
             caveats.push("No sample fell in a typical call.".into());
         }
         let describe = |cause| {
-            let (summary, location) = cause_sentences(view, cause);
+            let (summary, location) = explanation.sentences(view, cause);
             CauseText { share: cause.share, summary, location: location.iter().map(|it| shorten_scopes(it)).collect() }
         };
         Self { causes: causes.iter().map(describe).collect(), caveats, samples: slow.samples }

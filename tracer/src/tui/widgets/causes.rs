@@ -14,7 +14,7 @@ const INDENT: u16 = 7;
 #[derive(Clone, Copy, PartialEq)]
 enum Length {
     Full,
-    /// A line for its stack, and one for its waker.
+    /// A line for its stack, one for its waker, and one for the end of the chain.
     Abridged,
     WithoutWaker,
 }
@@ -39,7 +39,12 @@ fn lines(scene: &Scene, length: Length) -> CauseLines {
     };
     for cause in &causes.causes {
         add(percent(cause.share), &cause.summary, STRONG);
-        for sentence in cause.location.iter().take(if length == Length::WithoutWaker { 1 } else { 2 }) {
+        let is_shown = |&(at, _): &(usize, _)| match length {
+            Length::Full => true,
+            Length::Abridged => at < 2 || at + 1 == cause.location.len(),
+            Length::WithoutWaker => at == 0,
+        };
+        for (_, sentence) in cause.location.iter().enumerate().filter(is_shown) {
             add(
                 String::new(),
                 &if length == Length::Full { sentence.clone() } else { abridge(sentence, width) },
