@@ -56,7 +56,9 @@ pub struct Features {
     pub values: bool,
     /// Go's scheduler may get probes.
     pub goroutines: bool,
-    pub _padding: [u8; 5],
+    /// `--off-cpu` names each waker, but does not follow it.
+    pub has_no_chains: bool,
+    pub _padding: [u8; 4],
 }
 
 /// The settings behind most of the programs' code. A trace with none of them runs programs that are compiled without

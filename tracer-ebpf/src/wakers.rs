@@ -32,11 +32,20 @@ static UNWATCHED: [u64; size_of::<Watched>() / 8] = [0; _];
 /// A profile has no calls whose wakers to follow.
 #[inline(always)]
 pub fn is_on(kernel: &impl Machine) -> bool {
-    !kernel.settings().profile && kernel.control().off_cpu_since.get() != 0
+    may_be_on(kernel) && kernel.control().off_cpu_since.get() != 0
+}
+
+#[inline(always)]
+fn may_be_on(kernel: &impl Machine) -> bool {
+    !kernel.settings().profile && !kernel.features().has_no_chains
 }
 
 #[inline(always)]
 pub fn thread(kernel: &impl Machine, task: u64) -> Option<&'static Watched> {
+    // Go's threads have records in any case, for the goroutines that they run.
+    if !may_be_on(kernel) && !kernel.settings().go {
+        return None;
+    }
     let watched = WATCHED_THREADS.get(WatchedSet::index(task))?.find(task)?;
     let stamp = kernel.control().off_cpu_since.get();
     if watched.stamp.get() != stamp {

@@ -1,7 +1,9 @@
 //! `--off-cpu`: the split of a call's time, its waits, their wakers, and the explanation that rests on them.
 
 mod chains;
-pub mod goroutines;
+mod goroutines;
+mod stuck;
+mod verdict;
 
 use funclat_tests::{Compiler, Finished, Row, Sandbox, system_library};
 

@@ -107,6 +107,7 @@ pub struct Capture {
     values: Option<ValueMaps>,
     /// The calls that `--where` left out in the epoch that ended last, by function.
     filtered: FxHashMap<u32, u64>,
+    filters_calls: bool,
     processes: Keyed<u32, u8>,
     ring: RingBuf<MapData>,
     barrier: Arc<Barrier>,
@@ -144,6 +145,7 @@ impl Capture {
         needs::check()?;
         features.actions |= config.settings.callees;
         config.settings.go |= features.goroutines;
+        features.has_no_chains = std::env::var_os("FUNCLAT_CHAINS").is_some_and(|value| value == "0");
         let reads_values = std::mem::replace(&mut features.values, values.is_some());
         let mut sizes = config.size(&features)?;
         sizes.extend(values.iter().flat_map(ValueSizes::maps));
@@ -181,6 +183,7 @@ impl Capture {
             totals: Totals::new(&loader, config.settings.functions, features.values)?,
             values: values.map(|sizes| ValueMaps::new(&loader, sizes, config.settings.functions)).transpose()?,
             filtered: FxHashMap::default(),
+            filters_calls: false,
             ring: Map::RingBuf(loader.map("EVENTS")?.data).try_into()?,
             points: PointMaps::new(&loader, features.actions)?,
             barrier: Arc::new(Barrier::new()?),

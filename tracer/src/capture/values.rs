@@ -198,6 +198,15 @@ impl Capture {
         self.values.as_ref()
     }
 
+    /// Whether `--where` is, or has been, in force.
+    pub(crate) fn filters_calls(&self) -> bool {
+        self.filters_calls
+    }
+
+    pub(crate) fn note_filter(&mut self, has_filter: bool) {
+        self.filters_calls |= has_filter;
+    }
+
     /// Makes the tables' programs ready for the next plan.
     pub(crate) fn write_values(&mut self, tables: &ValueTables) -> Result<()> {
         if tables.steps.is_empty() {

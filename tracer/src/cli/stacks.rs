@@ -9,9 +9,9 @@ use super::list::ListFormat;
 use super::target::{Pids, parse_pids};
 use crate::internal::capture::{Inspector, rights};
 use crate::internal::console::print;
-use crate::internal::session::{name_of, process_of};
+use crate::internal::session::{Request, name_of, process_of};
 use crate::internal::stacks::{KernelSymbols, dump_process};
-use crate::internal::symbols::process_files;
+use crate::internal::symbols::{Query, code_mappings, process_files};
 use crate::internal::text::Style;
 
 #[derive(clap::Args)]
@@ -19,6 +19,9 @@ pub struct StacksArgs {
     /// The process, or any of its threads
     #[arg(short, long = "pid", value_name = "PID", value_parser = parse_pids, required = true)]
     pids: Vec<Pids>,
+    /// Also show the descendants of the process
+    #[arg(short, long)]
+    follow: bool,
     /// The format of standard output
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     format: ListFormat,
@@ -43,8 +46,15 @@ pub fn run(args: StacksArgs) -> Result<()> {
     pids.iter().try_for_each(|&pid| process_files(pid).map(drop))?;
     let mut inspector = Inspector::new().map_err(rights::explain)?;
     log::debug!("loaded the programs");
-    for (rank, pid) in pids.into_iter().enumerate() {
-        let dump = dump_process(&mut inspector, pid, name_of(pid)).map_err(rights::explain)?;
+    let query = Query { pids: pids.iter().copied().collect(), ..Query::default() };
+    for (rank, pid) in
+        (Request { query, follow: args.follow, ..Request::default() }).running_processes().into_iter().enumerate()
+    {
+        let dump = match dump_process(&mut inspector, pid, name_of(pid)) {
+            // A descendant may exit at any time, or be a zombie.
+            Err(_) if !pids.contains(&pid) && !code_mappings(pid).is_ok_and(|(_, code)| !code.is_empty()) => continue,
+            dump => dump.map_err(rights::explain)?,
+        };
         let shown = match args.format {
             ListFormat::Text => "\n".repeat(rank.min(1)) + &dump.text(Style::for_stdout()),
             ListFormat::Json => dump.json(),

@@ -15,7 +15,7 @@ use super::values;
 use crate::internal::analysis::{Cohort, ENOUGH_SAMPLES, Explanation, Line, LineTable, Subjects};
 use crate::internal::recording::{
     Call, CallKind, CallValues, Counted, Exit, Expressions, Function, FunctionId, GoWait, Latency, Listed, Listing,
-    Losses, OpenCall, Skipped, Split, StackId, View,
+    Losses, Note, OpenCall, Skipped, Split, StackId, View, WaitNotes,
 };
 
 pub(super) const FORMAT: u32 = 1;
@@ -276,15 +276,18 @@ fn slow_call(view: &View, call: &Listed<Call>) -> Value {
 }
 
 fn open_call(view: &View, call: &OpenCall, read: &CallValues) -> Value {
+    let earlier = call.blocked_in.and_then(|stack| WaitNotes::of(view.recording.stack(stack)).earlier);
+    let stack = call.blocked_in.map(|stack| names(view, stack));
     json!({
         "age_ns": call.age_ns, "pid": call.pid, "tid": call.tid, "thread": call.thread, "arguments": call.arguments,
-        "blocked_in": call.blocked_in.map(|stack| names(view, stack)),
+        "blocked_in": stack.as_ref().filter(|_| earlier != Some(false)),
+        "running_in": stack.as_ref().filter(|_| earlier == Some(false)), "began_before_trace": earlier.is_some(),
         "values": values::object(read, values::exact), "group": read.group,
     })
 }
 
 fn names<'a>(view: &View<'a>, stack: StackId) -> Vec<&'a str> {
-    view.recording.stack(stack).map(|frame| &*frame.name).collect()
+    view.recording.stack(stack).filter(|frame| Note::of(frame).is_none()).map(|frame| &*frame.name).collect()
 }
 
 fn explanation(view: &View, explanation: &Explanation) -> Value {

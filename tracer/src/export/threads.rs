@@ -27,6 +27,7 @@ impl ProcessDump {
             json!({"count": group.len(), "state": state, "wait": wait, "ids": ids, "frames": frames})
         };
         let mut document = document(&self.threads);
+        document["title"] = self.title.clone().into();
         document["goroutines"] = match &self.goroutines {
             None => Value::Null,
             Some(Ok(all)) => {

@@ -107,7 +107,7 @@ impl Timeline {
                 (event["ph"], event["ts"], event["args"]) = ("e".into(), microseconds(end_ns).into(), json!({}));
                 emit(&event, out)?;
             }
-            for wait in &call.waits {
+            for wait in call.off_cpu_waits() {
                 let wait_ns = [0, wait.duration_ns].map(|ns| wait.start_ns.saturating_add(ns).clamp(start_ns, end_ns));
                 if thread.try_insert(wait_ns[0], wait_ns[1], true) {
                     emit(&wait_event(view, call, wait, wait_ns), out)?;

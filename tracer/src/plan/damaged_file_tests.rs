@@ -39,7 +39,7 @@ fn damaged(original: &[u8], random: &mut Rng) -> Vec<u8> {
 }
 
 /// A process that maps no other file and has no hazard.
-struct Alone;
+pub(super) struct Alone;
 
 impl Surroundings for Alone {
     fn files(&self, _: &Binary) -> Result<Vec<Arc<Binary>>, String> {

@@ -117,3 +117,22 @@ fn function(binary: &Binary, name: &str) -> Result<u64, String> {
 fn start_of(binary: &Binary, name: &str) -> Result<impl Iterator<Item = Instruction>, String> {
     Ok(Decoder::at(binary, function(binary, name)?).take(FIRST_INSTRUCTIONS))
 }
+
+#[test]
+fn the_runtime_is_recognised_on_both_processors() {
+    for arch in ["x86_64", "aarch64"] {
+        let sandbox = funclat_tests::Sandbox::default();
+        sandbox.build_for(arch, "stacks/empty.go", funclat_tests::Compiler::Gcc, "");
+        let binary = Arc::new(Binary::open(&sandbox.path("empty")).unwrap());
+        let probes = SchedulerProbes::new(&binary, &Options::default(), &super::damaged_file_tests::Alone).unwrap();
+        assert_eq!(probes.points.len(), 2);
+        let symbols = sandbox.output("go tool nm empty");
+        let address = |name: &str| {
+            let line = symbols.lines().find(|line| line.ends_with(name)).unwrap();
+            u64::from_str_radix(line.split_whitespace().next().unwrap(), 16).unwrap()
+        };
+        let runtime = GoRuntime::read(&binary).unwrap();
+        assert_eq!([runtime.count_at, runtime.array_at], [" runtime.allglen", " runtime.allgptr"].map(address));
+        assert!([0x90, 0x98].contains(&runtime.state_offset), "{runtime:?}");
+    }
+}

@@ -88,6 +88,8 @@ impl GoWait {
 pub(crate) struct ProcessDump {
     /// It holds the goroutines' frames and stacks too.
     pub threads: ThreadDump,
+    /// The first word of its command line, which is all of a title that it has given itself.
+    pub title: String,
     /// By id. The error says why they could not be read.
     pub goroutines: Option<Result<Vec<Goroutine>, String>>,
 }

@@ -23,6 +23,7 @@ mod range;
 mod samples;
 mod slowest;
 mod stack;
+mod steps;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -56,6 +57,7 @@ pub use range::{Bound, LatencyRange, parse_duration};
 pub use samples::{SampleKey, Selection, StackTime};
 pub(crate) use stack::FOLDED;
 pub use stack::{Activity, Frame, FrameId, FrameKind, Sample, StackId, State, WaitKind, Waker};
+pub(crate) use steps::CallStep;
 pub use tally::{CalleeTime, Tally};
 pub use threads::{MutexWait, Thread, ThreadDump, ThreadState};
 pub use update::{About, Call, OpenCall, Profiled, Slice, Update, Wait};

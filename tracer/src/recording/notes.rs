@@ -3,8 +3,6 @@
 //!
 //! A wait's own stack can end in notes on the wait. A waker's stack is preceded by its chain: see [`Link`].
 
-use std::borrow::Borrow;
-
 use super::{Frame, FrameKind, GoWait, State, WaitKind};
 
 const STATES: [State; 7] = [
@@ -24,6 +22,10 @@ pub(crate) enum Note<'a> {
     Go(GoWait),
     /// The thread that had the CPU for which this one waited; `None` if the CPU was idle.
     Behind(Option<&'a str>),
+    /// The open call began before the trace. Its thread is blocked, or else running.
+    Earlier {
+        is_blocked: bool,
+    },
     /// What a waker was doing, in the frames that follow; `None` if that is not known.
     Meanwhile(Option<State>),
     /// A waker's name. The frames that follow are where it ended the wait.
@@ -68,6 +70,7 @@ impl<'a> Note<'a> {
             ("go", key) => Self::Go(GoWait::from_key(key)?),
             ("behind", thread) => Self::Behind(Some(thread)),
             ("cpu", "idle") => Self::Behind(None),
+            ("earlier", state) => Self::Earlier { is_blocked: state == "blocked" },
             ("meanwhile", key) => Self::Meanwhile(STATES.into_iter().find(|state| state.key() == key)),
             ("waker", thread) => Self::Waker(thread),
             ("pid", number) => Self::Pid(number.parse().ok()?),
@@ -83,6 +86,7 @@ impl<'a> Note<'a> {
             Self::Go(wait) => format!("[go: {}]", wait.key()),
             Self::Behind(Some(thread)) => format!("[behind: {thread}]"),
             Self::Behind(None) => "[cpu: idle]".to_owned(),
+            Self::Earlier { is_blocked } => format!("[earlier: {}]", if is_blocked { "blocked" } else { "running" }),
             Self::Meanwhile(state) => format!("[meanwhile: {}]", state.map_or("unknown", State::key)),
             Self::Waker(thread) => format!("[waker: {thread}]"),
             Self::Pid(pid) => format!("[pid: {pid}]"),
@@ -111,7 +115,7 @@ impl<'a> Link<'a> {
                 Some(Note::Title(title)) => link.title = Some(title),
                 Some(Note::Values(values)) => moment.values = Some(values),
                 Some(Note::Go(wait)) => moment.go_wait = Some(wait),
-                Some(Note::Behind(_)) => {}
+                Some(Note::Behind(_) | Note::Earlier { .. }) => {}
                 None => moment.frames.push(frame),
             }
         }
@@ -127,15 +131,18 @@ pub(crate) struct WaitNotes<'a> {
     pub go_wait: Option<GoWait>,
     /// See [`Note::Behind`].
     pub behind: Option<Option<&'a str>>,
+    /// For a call that began before the trace, whether its thread is blocked.
+    pub earlier: Option<bool>,
     pub pid: Option<u32>,
     pub title: Option<&'a str>,
 }
 
 impl<'a> WaitNotes<'a> {
-    pub fn of(frames: impl IntoIterator<Item = impl Borrow<&'a Frame>>) -> Self {
-        frames.into_iter().fold(Self::default(), |notes, frame| match Note::of(*frame.borrow()) {
+    pub fn of(frames: impl IntoIterator<Item = &'a Frame>) -> Self {
+        frames.into_iter().fold(Self::default(), |notes, frame| match Note::of(frame) {
             Some(Note::Go(wait)) => Self { go_wait: Some(wait), ..notes },
             Some(Note::Behind(thread)) => Self { behind: Some(thread), ..notes },
+            Some(Note::Earlier { is_blocked }) => Self { earlier: Some(is_blocked), ..notes },
             Some(Note::Pid(pid)) => Self { pid: Some(pid), ..notes },
             Some(Note::Title(title)) => Self { title: Some(title), ..notes },
             _ => notes,

@@ -96,7 +96,8 @@ pub struct Call {
     /// With `--off-cpu`: the call's time in the run queue, and blocked.
     pub runqueue_ns: u64,
     pub blocked_ns: u64,
-    /// With `--off-cpu`: the call's waits whose stack was copied.
+    /// In order of time: with `--off-cpu` the call's waits whose stack was copied, and the timer's samples of it, whose
+    /// activity is [`Activity::OnCpu`].
     pub waits: Vec<Wait>,
 }
 
@@ -117,6 +118,7 @@ pub struct OpenCall {
     pub tid: u32,
     pub thread: String,
     pub arguments: [Option<u64>; 6],
-    /// Where its thread is blocked now.
+    /// Where its thread is blocked now. For a call that began before the trace, whose age is then the trace's, the
+    /// stack ends in a marker that says so, and whether the thread is blocked or running.
     pub blocked_in: Option<StackId>,
 }

@@ -1,5 +1,7 @@
 //! Turns what the kernel has gathered into updates.
 
+mod stuck;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -8,6 +10,7 @@ use tracer_common::records::Call;
 use tracer_common::site::Site;
 use tracer_common::totals::Counter;
 
+use self::stuck::{StuckCalls, Trace};
 use super::Request;
 use super::function_table::FunctionTable;
 use super::labels::Labels;
@@ -59,6 +62,8 @@ pub struct Collector {
     sampler: Sampler,
     /// Present in a profile that records waits.
     ongoing_waits: Option<OngoingWaits>,
+    /// Present if calls from before the trace can be told from later ones.
+    stuck: Option<StuckCalls>,
     /// The end of the last slice, from the start of the trace.
     end_ns: u64,
     in_flight: BTreeMap<FunctionId, u64>,
@@ -79,6 +84,7 @@ impl Collector {
         Ok(Self {
             sampler,
             ongoing_waits,
+            stuck: StuckCalls::new(request),
             functions: FunctionTable::default(),
             is_off_cpu: request.off_cpu,
             has_calls: false,
@@ -96,6 +102,7 @@ impl Collector {
 
     /// Finds the threads of a process that were already blocked when the trace began. Call it once the trace is armed.
     pub fn find_blocked_threads(&mut self, pid: u32) -> Result<()> {
+        self.stuck.iter_mut().for_each(|stuck| stuck.add_process(pid));
         self.ongoing_waits.iter_mut().try_for_each(|ongoing_waits| ongoing_waits.begin(&mut self.sampler, pid))
     }
 
@@ -134,14 +141,25 @@ impl Collector {
         }
     }
 
-    /// Copies the stacks of the waits that have not ended. Call it as the trace stops, while the kernel still follows
-    /// the threads.
+    /// Copies the stacks of the waits that have not ended, and of the calls from before the trace. Call it as the trace
+    /// stops, while the kernel still follows the threads.
     pub fn copy_unfinished_waits(&mut self, capture: &mut Capture) {
+        self.look_for_stuck_calls(capture, None);
         if self.is_off_cpu {
             let now_ns = now_ns();
             self.read_events(capture);
             self.sampler
                 .copy_unfinished_waits(&capture.open_calls, now_ns, |number| Some(self.functions.get(number)?.id));
+        }
+    }
+
+    /// Without `now_ns` it looks even if it has just done so.
+    fn look_for_stuck_calls(&mut self, capture: &Capture, now_ns: Option<u64>) {
+        // A call that a filter rejects or that has no probes has no record either.
+        self.stuck.take_if(|_| self.lacked_probes || capture.filters_calls());
+        if let Some(stuck) = &mut self.stuck {
+            let (functions, kernel) = (&self.functions, &capture.open_calls);
+            stuck.look_if_due(Trace { functions, kernel, unwinder: &mut self.sampler.unwinder }, now_ns);
         }
     }
 
@@ -209,6 +227,12 @@ impl Collector {
                 tally.entered += u64::from(call.has(Call::UNDECIDED));
             }
         }
+        let has_lost_calls = update.slice.tallies.values().any(|tally| tally.lost > 0);
+        self.stuck.iter_mut().for_each(|stuck| stuck.has_lost_calls |= has_lost_calls);
+        if !is_final {
+            self.look_for_stuck_calls(capture, Some(now_ns));
+        }
+        self.sampler.list_earlier(self.stuck.iter().flat_map(|stuck| stuck.list(self.end_ns)).collect());
         let values = |call: &Call| self.values.of_open(call, capture, &mut self.sampler.unwinder);
         let shown = self.listed.open(open, &self.functions, now_ns, values);
         let batch = self.sampler.take_batch(open, shown, &capture.open_calls, timeout)?;

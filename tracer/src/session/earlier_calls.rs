@@ -4,6 +4,7 @@ use tracer_common::site::Site;
 
 use super::file_usage::describe_process;
 use super::probes::Probes;
+use super::{Request, target};
 use crate::internal::binary::Binary;
 use crate::internal::capture::{Inspector, MappingFeed};
 use crate::internal::names::bare_name;
@@ -11,6 +12,14 @@ use crate::internal::stacks::{Location, Unwinder, function_frame, snapshot};
 
 /// Reading one process's stacks takes some milliseconds.
 const MOST_PROCESSES: usize = 8;
+
+impl Request {
+    /// The running processes that it names: those of `-p` and, with `--follow`, their descendants.
+    pub(crate) fn running_processes(&self) -> Vec<u32> {
+        let descendants = if self.follow { target::descendants(self.pids()) } else { Vec::new() };
+        self.pids().iter().copied().chain(descendants.into_iter().map(|(pid, _)| pid)).collect()
+    }
+}
 
 /// A sentence about the first such call in these processes. Use it only if no call has entered during the trace.
 pub fn find(probes: &Probes, pids: &[u32]) -> Option<String> {

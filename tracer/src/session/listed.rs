@@ -23,14 +23,14 @@ pub struct ListedCalls {
 }
 
 impl ListedCalls {
-    /// Handles the end of a call. A call with waits goes through the sampler, which names their stacks; other calls are
+    /// Handles the end of a call. A sampled call goes through the sampler, which names its stacks; other calls are
     /// listed at once.
     pub fn receive(&mut self, end: &CallEnd, values: CallValues, functions: &FunctionTable, sampler: &mut Sampler) {
         let group = values.group.clone();
         let mut call =
             (end.listed != 0).then(|| self.call(end, functions)).flatten().map(|call| Listed { call, values });
         if end.flags & records::Call::SAMPLED != 0 {
-            sampler.end_call(end, group, call.take_if(|call| call.blocked_ns + call.runqueue_ns > 0));
+            sampler.end_call(end, group, call.take());
         }
         self.ended.extend(call);
     }

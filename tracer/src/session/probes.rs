@@ -201,6 +201,7 @@ impl Probes {
         let attached = written.and_then(|notes| self.attach(capture, costs).map(|()| notes));
         if attached.is_ok() {
             self.expressions = typed;
+            capture.note_filter(!self.expressions.filter.is_empty());
         } else {
             self.values.replace(before);
             self.make_plan()?;
@@ -265,6 +266,7 @@ impl Probes {
             self.plan.price(costs);
             capture.check_room(&self.plan)?;
             capture.write_values(&self.values.tables)?;
+            capture.note_filter(!self.expressions.filter.is_empty());
             capture.plan_schedulers(self.schedulers.as_deref().unwrap_or_default());
             let refused = capture.attach(&self.plan)?;
             if refused.is_empty() {

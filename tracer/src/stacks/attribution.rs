@@ -10,7 +10,7 @@ use crate::internal::recording::{Activity, FunctionId, GroupKey, GroupedSample, 
 /// without a latency.
 const MAX_PENDING_SAMPLES: usize = 1 << 16;
 
-/// The most waits that are listed for one call.
+/// The most waits, and the most samples of the timer, that are listed for one call.
 const MAX_WAITS: usize = 64;
 
 /// Identifies a call: its thread or goroutine, and its start time.
@@ -51,7 +51,30 @@ struct PendingCall {
     /// The flag in the key is [`CallTag::is_outermost`].
     samples: FxHashMap<(StackKey, bool), SampleValues>,
     waits: Vec<Wait>,
+    timer_samples: TimerSamples,
     was_missing: bool,
+}
+
+/// Evenly spaced samples of a call, however long it runs.
+#[derive(Default)]
+struct TimerSamples {
+    kept: Vec<Wait>,
+    seen: u64,
+    /// How often every other sample has been dropped.
+    halvings: u32,
+}
+
+impl TimerSamples {
+    fn add(&mut self, sample: &Wait) {
+        if self.seen == (MAX_WAITS as u64) << self.halvings {
+            self.kept = std::mem::take(&mut self.kept).into_iter().step_by(2).collect();
+            self.halvings += 1;
+        }
+        if self.seen.trailing_zeros() >= self.halvings {
+            self.kept.push(sample.clone());
+        }
+        self.seen += 1;
+    }
 }
 
 /// What is known of a call only once it has ended: its latency bucket and its group.
@@ -84,13 +107,14 @@ impl SampleValues {
 }
 
 impl Attribution {
-    /// Adds a sample to each tagged call. `wait` is the wait that an off-CPU sample was taken in.
+    /// Adds a sample to each tagged call. `wait` is what to list with the call, should that be listed.
     pub fn add(&mut self, tags: &[CallTag], key: &StackKey, values: SampleValues, wait: Option<&Wait>) {
         for tag in tags.iter().filter(|tag| !tag.is_recursive || wait.is_some()) {
             let pending = self.pending.entry(tag.call).or_insert_with(|| PendingCall {
                 tag: tag.clone(),
                 samples: FxHashMap::default(),
                 waits: Vec::new(),
+                timer_samples: TimerSamples::default(),
                 was_missing: false,
             });
             if !tag.is_recursive {
@@ -98,7 +122,11 @@ impl Attribution {
                 pending.samples.entry((key.clone(), tag.is_outermost)).or_default().add(values);
                 self.pending_samples += pending.samples.len() - before;
             }
-            wait.into_iter().for_each(|wait| keep_longest(&mut pending.waits, wait));
+            match wait {
+                Some(sample) if sample.activity == Activity::OnCpu => pending.timer_samples.add(sample),
+                Some(wait) => keep_longest(&mut pending.waits, wait),
+                None => {}
+            }
         }
         if self.pending_samples > MAX_PENDING_SAMPLES {
             let mut by_size: Vec<_> =
@@ -110,7 +138,7 @@ impl Attribution {
         }
     }
 
-    /// Releases the call's samples with its latency and group, and returns its longest waits in order of time.
+    /// Releases the call's samples with its latency and group, and returns its longest waits and some samples in order of time.
     pub fn end(&mut self, call: CallKey, latency_ns: u64, group: Option<GroupKey>) -> Vec<Wait> {
         let mut waits = self.release(call, Outcome { bucket: Some(buckets::index(latency_ns)), group });
         waits.sort_by_key(|wait| wait.start_ns);
@@ -152,13 +180,16 @@ impl Attribution {
     }
 
     fn release(&mut self, call: CallKey, outcome: Outcome) -> Vec<Wait> {
-        let Some(PendingCall { tag, samples, waits, .. }) = self.pending.remove(&call) else { return Vec::new() };
+        let Some(PendingCall { tag, samples, mut waits, timer_samples, .. }) = self.pending.remove(&call) else {
+            return Vec::new();
+        };
         self.pending_samples -= samples.len();
         if outcome.bucket.is_some() || tag.decided_by.is_none() {
             for ((key, is_outermost), values) in samples {
                 self.ready.entry((tag.function, outcome.clone(), key, is_outermost)).or_default().add(values);
             }
         }
+        waits.extend(timer_samples.kept);
         waits
     }
 }
@@ -171,4 +202,11 @@ fn keep_longest(waits: &mut Vec<Wait>, wait: &Wait) {
     {
         *shortest = wait.clone();
     }
+}
+
+#[test]
+fn a_long_calls_samples_stay_few_and_evenly_spaced() {
+    let mut samples = TimerSamples::default();
+    (0..1000).for_each(|start_ns| samples.add(&Wait { start_ns, duration_ns: 1, activity: Activity::OnCpu, stack: 0 }));
+    assert!(samples.kept.iter().map(|sample| sample.start_ns).eq((0..1000).step_by(16)));
 }

@@ -8,7 +8,7 @@ use tracer_common::goroutines::{IN_SYSCALL, PREEMPTED, RUNNABLE};
 use super::goroutines::{GoProcess, GoroutineStack, go_wait};
 use super::mutexes::mutex_waits;
 use super::{Namer, ThreadStack, Unwinder, snapshot};
-use crate::internal::capture::{Inspector, MappingFeed};
+use crate::internal::capture::{Inspector, MappingFeed, thread_name};
 use crate::internal::recording::{GoWait, Goroutine, GoroutineState, ProcessDump, Thread, ThreadDump, ThreadState};
 
 /// `name` is the name of the process.
@@ -27,6 +27,7 @@ pub(crate) fn dump_process(inspector: &mut Inspector, pid: u32, name: String) ->
     log::debug!("read the mutexes");
     let goroutines = GoProcess::open(&mut unwinder, pid).map(|process| process?.goroutines(&mut unwinder));
 
+    let title = thread_name(&std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default()).trim_end().to_owned();
     let mut namer = Namer::new(false);
     let named = threads.into_iter().map(|ThreadStack { tid, inner_tid, name, state, trace, .. }| {
         let is_waiting = matches!(state, ThreadState::Blocked | ThreadState::Uninterruptible);
@@ -37,7 +38,7 @@ pub(crate) fn dump_process(inspector: &mut Inspector, pid: u32, name: String) ->
     let goroutines = goroutines.map(|read| Ok(read?.into_iter().map(|it| goroutine(&mut namer, it)).collect()));
     let (frames, stacks) = namer.take_new();
     log::debug!("named the frames");
-    Ok(ProcessDump { threads: ThreadDump { pid, name, unix_ns, frames, stacks, threads }, goroutines })
+    Ok(ProcessDump { threads: ThreadDump { pid, name, unix_ns, frames, stacks, threads }, title, goroutines })
 }
 
 fn goroutine(namer: &mut Namer, GoroutineStack { header, trace, .. }: GoroutineStack) -> Goroutine {

@@ -53,6 +53,10 @@ impl Header {
         matches!(self.state, RUNNING | COPYING_STACK)
     }
 
+    pub fn is_runnable(&self) -> bool {
+        self.state == RUNNABLE
+    }
+
     pub fn is_parked(&self) -> bool {
         matches!(self.state, WAITING | PREEMPTED | LEAKED)
     }
@@ -109,7 +113,7 @@ impl GoProcess {
 
     /// The stack of a goroutine that waits inside `call`.
     pub fn blocked_in(&self, unwinder: &mut Unwinder, call: &Call) -> Option<StackTrace> {
-        let (header, bytes) = self.copy(call.goroutine.get()).filter(|(it, _)| it.state != RUNNABLE)?;
+        let (header, bytes) = self.copy(call.goroutine.get()).filter(|(it, _)| !it.is_runnable())?;
         let (bytes, calls) = (bytes?, [call.into()]);
         let copy = self.stack_copy(&header, &bytes, &calls);
         let unwound = unwinder.unwind(&copy);

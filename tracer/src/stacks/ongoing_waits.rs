@@ -45,7 +45,7 @@ fn waiting(pid: u32, thread: String, trace: Option<StackTrace>, owner: u64, time
 }
 
 /// A parked goroutine is on no thread, so it goes by the name of its process.
-fn process_name(pid: u32) -> String {
+pub(crate) fn process_name(pid: u32) -> String {
     crate::internal::proc::status(pid).map(|status| status.name).unwrap_or_default()
 }
 

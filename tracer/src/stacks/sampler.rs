@@ -18,7 +18,7 @@ use super::history::{FollowedWaker, Party};
 use super::namer::Namer;
 use super::ongoing_waits::wait_so_far;
 use super::unwind::{Location, Unwinder};
-use super::worker::{self, Job, RawSample, SampleBatch};
+use super::worker::{self, EarlierCall, Job, RawSample, SampleBatch};
 use crate::internal::capture::{OpenCalls, StackEvent, StackTops, thread_name};
 use crate::internal::names::is_c_runtime;
 use crate::internal::recording::{Call, CallValues, FunctionId, GroupKey, Listed, OpenCall};
@@ -160,6 +160,11 @@ impl Sampler {
         for thread in open.iter().filter_map(|call| kernel.thread(call.thread.get(), call.owner.get())) {
             wait_so_far(thread, stopped_at).into_iter().for_each(|wait| self.wait_ended(wait));
         }
+    }
+
+    /// Has the next batch list these calls too.
+    pub(crate) fn list_earlier(&mut self, calls: Vec<EarlierCall>) {
+        self.queue(Job::Earlier(calls));
     }
 
     /// Requests a batch from the worker, and returns what is ready within `timeout`; the rest comes with a later batch.

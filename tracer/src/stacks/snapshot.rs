@@ -38,6 +38,11 @@ pub struct ThreadStack {
 }
 
 impl ThreadStack {
+    /// Whether the thread has not run at all between this stack and a `later` record.
+    pub(crate) fn has_rested_until(&self, later: &ThreadRecord) -> bool {
+        self.off_cpu.is_some_and(|record| record.has_rested_until(later))
+    }
+
     fn running(record: &ThreadRecord, trace: Option<StackTrace>) -> Self {
         let (tid, inner_tid, name) = (record.tid, record.inner_tid, thread_name(&record.name));
         Self { tid, inner_tid, name, state: ThreadState::Running, trace, off_cpu: None }
@@ -69,7 +74,17 @@ fn state(record: &ThreadRecord) -> Option<ThreadState> {
 /// catches the running threads. The unwinder's mappings are not advanced, so older copies in a ring buffer can still be
 /// unwound afterwards.
 pub fn snapshot(inspector: &mut Inspector, unwinder: &mut Unwinder, pid: u32) -> Result<Vec<ThreadStack>> {
-    let (mut pending, mut threads) = (thread_ids(pid).collect::<FxHashSet<_>>(), Vec::new());
+    snapshot_of(inspector, unwinder, pid, thread_ids(pid).collect())
+}
+
+/// Like [`snapshot`], for the `pending` threads alone.
+pub(crate) fn snapshot_of(
+    inspector: &mut Inspector,
+    unwinder: &mut Unwinder,
+    pid: u32,
+    mut pending: FxHashSet<u32>,
+) -> Result<Vec<ThreadStack>> {
+    let mut threads = Vec::new();
     let (mut records, mut deadline, mut tries) = (inspector.list(pid)?, None, 0);
     while !pending.is_empty() && deadline.is_none_or(|deadline| Instant::now() < deadline) {
         let wanted = pending.iter().filter_map(|tid| records.get(tid));

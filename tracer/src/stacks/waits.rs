@@ -35,6 +35,8 @@ pub struct EndedWait {
     pub wakeup: Option<Rc<Wakeup>>,
     holder: Option<Option<Party>>,
     pub end: WaitEnd,
+    /// While it is held back: its calls were not among the open ones at the last update.
+    was_missing: bool,
 }
 
 /// Where the samples of ended waits go.
@@ -81,7 +83,13 @@ impl Waits {
         let wakeup = self.wakeups.remove(&end.owner).filter(|(start, _)| *start == end.start);
         let holder = self.holders.remove(&end.owner).filter(|(start, _)| *start == end.start);
         let stack = self.stacks.remove(&end.owner).filter(|stack| stack.time == end.start)?;
-        Some(EndedWait { stack, wakeup: wakeup.map(|(_, it)| Rc::new(it)), holder: holder.map(|(_, it)| it), end })
+        Some(EndedWait {
+            stack,
+            wakeup: wakeup.map(|(_, it)| Rc::new(it)),
+            holder: holder.map(|(_, it)| it),
+            end,
+            was_missing: false,
+        })
     }
 
     /// Keeps a wait for the chains of later ones.
@@ -118,14 +126,19 @@ impl Waits {
         }
     }
 
-    /// Adds the waits that are held back for calls which are no longer `open`.
-    pub fn end_calls_but(&mut self, open: &FxHashSet<CallKey>, sink: &mut Sink) {
-        let over = self.interrupted.extract_if(|_, wait| wait.stack.tags.iter().any(|tag| !open.contains(&tag.call)));
+    /// Adds the waits that are held back for calls which were unwound; without `open`, all. A call must be missing twice
+    /// in a row, since it may have begun after the list was read.
+    pub fn end_calls_but(&mut self, open: Option<&FxHashSet<CallKey>>, sink: &mut Sink) {
+        let over = self.interrupted.extract_if(|_, wait| {
+            let Some(open) = open else { return true };
+            let is_missing = wait.stack.tags.iter().any(|tag| !open.contains(&tag.call));
+            std::mem::replace(&mut wait.was_missing, is_missing) && is_missing
+        });
         over.collect::<Vec<_>>().into_iter().for_each(|(_, wait)| self.add(wait, sink));
     }
 
     /// A wait is blocked until the wake-up, and in the run queue from then on.
-    fn add(&self, EndedWait { stack: raw, wakeup, holder, end }: EndedWait, sink: &mut Sink) {
+    fn add(&self, EndedWait { stack: raw, wakeup, holder, end, .. }: EndedWait, sink: &mut Sink) {
         sink.namer.weight = Some(time_weight(end.blocked_ns + end.runqueue_ns));
         let (trace, room) = (raw.trace.as_ref(), sink.namer.catalog.note_room(end.blocked_ns + end.runqueue_ns));
         let stack = sink.namer.stack(trace);

@@ -16,7 +16,9 @@ use super::profile::ProfileSamples;
 use super::quota::{memory_weight, time_weight};
 use super::unwind::StackTrace;
 use super::waits::{Sink, Waits};
-use crate::internal::recording::{Activity, Call, Frame, FrameId, GroupKey, GroupedSample, Listed, OpenCall};
+use crate::internal::recording::{
+    Activity, Call, Frame, FrameId, GroupKey, GroupedSample, Listed, Note, OpenCall, Wait,
+};
 
 /// One unwound stack from the kernel, not yet named.
 pub struct RawSample {
@@ -32,6 +34,14 @@ pub struct RawSample {
     /// `None` if the stack was lost.
     pub trace: Option<StackTrace>,
     pub tags: Vec<CallTag>,
+}
+
+/// A call that began before the trace, with its thread's stack.
+#[derive(Clone)]
+pub(crate) struct EarlierCall {
+    pub call: OpenCall,
+    pub is_blocked: bool,
+    pub trace: StackTrace,
 }
 
 pub enum Job {
@@ -59,6 +69,8 @@ pub enum Job {
         group: Option<GroupKey>,
         listed: Option<Box<Listed<Call>>>,
     },
+    /// The calls from before the trace that the next batch is to list.
+    Earlier(Vec<EarlierCall>),
     /// Requests a [`SampleBatch`]. `shown` are the open calls to list, with their stacks if they are blocked.
     TakeBatch {
         open: FxHashSet<CallKey>,
@@ -87,6 +99,7 @@ struct Worker {
     waits: Waits,
     calls: Vec<Listed<Call>>,
     groups: GroupFolding,
+    earlier: Vec<EarlierCall>,
 }
 
 impl Job {
@@ -132,6 +145,7 @@ pub fn run(
         waits: Waits::default(),
         calls: Vec::new(),
         groups: GroupFolding::default(),
+        earlier: Vec::new(),
     };
     for job in batches.into_iter().flatten() {
         backlog.fetch_sub(job.bytes(), Ordering::Relaxed);
@@ -149,7 +163,9 @@ impl Worker {
                 if !tags.is_empty() || self.profile.is_some() {
                     let key = StackKey { stack: self.namer.stack(trace.as_ref()), activity: Activity::OnCpu, thread };
                     let values = SampleValues { count: 1, events: 1, weight };
-                    self.attribution.add(&tags, &key, values, None);
+                    let start_ns = time.saturating_sub(self.origin_ns);
+                    let sample = Wait { start_ns, duration_ns: weight, activity: Activity::OnCpu, stack: key.stack };
+                    self.attribution.add(&tags, &key, values, Some(&sample));
                     self.profile.iter_mut().for_each(|profile| profile.add(key.clone(), values));
                 }
                 if let Some(trace) = trace.filter(|_| self.profile.is_none()) {
@@ -186,6 +202,7 @@ impl Worker {
                 let waits = self.attribution.end(call, latency_ns, group);
                 self.calls.extend(listed.map(|it| Listed { call: Call { waits, ..it.call }, values: it.values }));
             }
+            Job::Earlier(calls) => self.earlier = calls,
             Job::TakeBatch { open, shown, is_last } => return Some(self.take_batch(&open, shown, is_last)),
         }
         None
@@ -202,8 +219,7 @@ impl Worker {
         shown: Vec<(Listed<OpenCall>, Option<StackTrace>)>,
         is_last: bool,
     ) -> SampleBatch {
-        let none = FxHashSet::default();
-        self.with_waits(|waits, sink| waits.end_calls_but(if is_last { &none } else { open }, sink));
+        self.with_waits(|waits, sink| waits.end_calls_but((!is_last).then_some(open), sink));
         self.attribution.drop_unwound_calls(open);
         if is_last {
             self.attribution.finish();
@@ -213,7 +229,13 @@ impl Worker {
             let blocked_in = trace.map(|trace| self.namer.stack(Some(&trace)));
             Listed { call: OpenCall { blocked_in, ..call }, values }
         };
-        let open_calls = shown.into_iter().map(with_stack).collect();
+        let later: Vec<_> = shown.into_iter().map(with_stack).collect();
+        let with_note = |EarlierCall { call, is_blocked, trace }| {
+            self.namer.weight = Some(time_weight(call.age_ns));
+            let (stack, note) = (self.namer.stack(Some(&trace)), self.namer.note(Note::Earlier { is_blocked }));
+            Listed::plain(OpenCall { blocked_in: Some(self.namer.catalog.extended(stack, note)), ..call })
+        };
+        let open_calls = std::mem::take(&mut self.earlier).into_iter().map(with_note).chain(later).collect();
         let mut samples = self.attribution.take();
         if let Some(profile) = &mut self.profile {
             samples.iter_mut().for_each(|(sample, _)| sample.outermost = false);

@@ -1,10 +1,12 @@
 //! Single calls: the slowest, those past `--slower-than`, and those still running.
 
+mod timeline;
+
 use super::chain::chain;
 use super::page::Page;
 use super::report::ReportContext;
 use super::{Style, call_group, call_values, open_call_values, readable_names};
-use crate::internal::recording::{Call, CallValues, Value, View};
+use crate::internal::recording::{Call, CallValues, Value, View, WaitNotes};
 use crate::internal::words::{clock, duration, pad, plural, printable};
 
 const MOST_CALLS: usize = 5;
@@ -110,13 +112,17 @@ pub(super) fn write_running(page: &mut Page, context: &ReportContext) {
     page.gap();
     page.line("Still running");
     for (call, values) in open.iter().take(MOST_CALLS) {
-        let lead = format!("  {:>6}  ", duration(call.age_ns));
+        let earlier = call.blocked_in.and_then(|stack| WaitNotes::of(recording.stack(stack)).earlier);
+        let lead =
+            format!("  {:>6}  ", format!("{}{}", if earlier.is_some() { ">" } else { "" }, duration(call.age_ns)));
         let (thread, name) = (thread(&call.thread, call.tid), context.name(call.function));
-        page.paragraph(&lead, &format!("{thread} {name}{}", after_space(open_call_values(call, values, 4))));
+        let rest = earlier.map_or(after_space(open_call_values(call, values, 4)), |_| ", from before the trace".into());
+        page.paragraph(&lead, &format!("{thread} {name}{rest}"));
         group_line(&context.view, values).iter().for_each(|line| page.paragraph(&" ".repeat(lead.len()), line));
         if let Some(stack) = call.blocked_in {
+            let state = if earlier == Some(false) { "running" } else { "blocked" };
             let frames: Vec<_> = recording.stack(stack).map(|frame| (frame, 1.0)).collect();
-            page.paragraph(&" ".repeat(lead.len()), &format!("blocked in {}", chain(&frames)));
+            page.paragraph(&" ".repeat(lead.len()), &format!("{state} in {}", chain(&frames)));
         }
     }
     if open.len() > MOST_CALLS {

@@ -87,7 +87,7 @@ fn shortened(links: Vec<(&Frame, String)>, telling: &[&Frame]) -> Vec<String> {
     kept
 }
 
-fn is_runtime(frame: &Frame) -> bool {
+pub(super) fn is_runtime(frame: &Frame) -> bool {
     frame.name == "_start" || frame.object.as_deref().is_some_and(is_c_runtime) || is_go_runtime(frame)
 }
 

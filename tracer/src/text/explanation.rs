@@ -1,9 +1,11 @@
 //! The end of the report: typical calls beside the slow ones, and the stacks that make the difference.
 
+mod verdict;
 mod waits;
 
-pub(super) use self::waits::wait_phrase;
-use self::waits::{place, queue_sentence, waker_sentences};
+pub(super) use self::verdict::{write as write_verdict, write_next};
+use self::waits::place;
+pub(super) use self::waits::{queue_sentence, wait_phrase, waker_sentences};
 use super::chain::{chain_keeping, is_named};
 use super::page::{Page, Table};
 use super::report::ReportContext;
@@ -15,9 +17,25 @@ const MOST_FUNCTIONS: usize = 3;
 /// A function with less than this share of the worst function's excess time is not explained.
 const NOTABLE_EXCESS: f64 = 0.1;
 
-pub(super) fn write(page: &mut Page, context: &ReportContext) {
+/// The explanations of the functions whose slow calls cost the most, the worst first.
+pub(super) fn worst<'a>(context: &ReportContext<'a>) -> Vec<Explanation<'a>> {
     let view = &context.view;
-    if view.recording.about().sample_hz == 0 && !view.period.off_cpu {
+    let mut ranked: Vec<_> =
+        context.called.iter().filter_map(|&(id, tally)| Some((id, excess_ns(view, tally)?))).collect();
+    ranked.sort_by_key(|(_, excess_ns)| std::cmp::Reverse(*excess_ns));
+    let worst_ns = ranked.first().map_or(0, |&(_, ns)| ns);
+    let notable = ranked.iter().take(MOST_FUNCTIONS).filter(|(_, ns)| *ns as f64 >= NOTABLE_EXCESS * worst_ns as f64);
+    let explanations = notable.filter(|_| has_samples(view)).filter_map(|&(id, _)| Explanation::new(view, id));
+    explanations.enumerate().filter(|(rank, it)| *rank == 0 || it.slow.samples > 0).map(|(_, it)| it).collect()
+}
+
+fn has_samples(view: &View) -> bool {
+    view.recording.about().sample_hz > 0 || view.period.off_cpu
+}
+
+pub(super) fn write(page: &mut Page, context: &ReportContext, worst: &[Explanation]) {
+    let view = &context.view;
+    if !has_samples(view) {
         return;
     }
     if let (Some(_), None, Some(&(id, _))) = (view.group(), view.range, context.called.first()) {
@@ -25,20 +43,19 @@ pub(super) fn write(page: &mut Page, context: &ReportContext) {
         let all = View { range: Some(LatencyRange::default()), ..*view };
         Explanation::new(&all, id).iter().for_each(|explanation| explain(page, context, &all, explanation));
     }
-    let mut ranked: Vec<_> =
-        context.called.iter().filter_map(|&(id, tally)| Some((id, excess_ns(view, tally)?))).collect();
-    ranked.sort_by_key(|(_, excess_ns)| std::cmp::Reverse(*excess_ns));
-    let Some(&(_, worst_ns)) = ranked.first() else {
-        if let Some(range) = view.range.filter(|_| !context.called.is_empty()) {
-            page.gap();
-            page.line(&format!("No call's latency is in {range}."));
-        }
-        return;
-    };
-    let notable = ranked.iter().take(MOST_FUNCTIONS).filter(|(_, ns)| *ns as f64 >= NOTABLE_EXCESS * worst_ns as f64);
-    for (rank, explanation) in notable.filter_map(|&(id, _)| Explanation::new(view, id)).enumerate() {
-        if rank == 0 || explanation.slow.samples > 0 {
-            explain(page, context, view, &explanation);
+    if let Some(range) = view.range.filter(|_| worst.is_empty() && !context.called.is_empty()) {
+        page.gap();
+        page.line(&format!("No call's latency is in {range}."));
+    }
+    worst.iter().for_each(|explanation| explain(page, context, view, explanation));
+}
+
+/// `slowest`, or `slowest 4%`.
+fn slow_label(view: &View, Explanation { function, slow, .. }: &Explanation) -> String {
+    match slow.calls.count {
+        1 => "slowest".into(),
+        number => {
+            format!("slowest {}", percent_of(number, view.period.tally(*function).latency.count()).replace(".0%", "%"))
         }
     }
 }
@@ -61,10 +78,7 @@ fn explain(page: &mut Page, context: &ReportContext, view: &View, explanation: &
         }
         Some(range) => (format!("Where calls of {name} in {range} spend their time"), range.to_string()),
         None => {
-            let label = match slow.calls.count {
-                1 => "slowest".into(),
-                number => format!("slowest {}", percent_of(number, latency.count()).replace(".0%", "%")),
-            };
+            let label = slow_label(view, explanation);
             let from_ns = (*slow.range_ns.start()).max(latency.min_ns().unwrap_or(0));
             (format!("Why {name} is slow"), format!("{label}, from {}", duration(from_ns)))
         }

@@ -1,4 +1,4 @@
-//! The report: a table of functions, what qualifies it, the top few in detail, and why their slow calls are slow.
+//! The report: a verdict, a table of functions, what qualifies it, the top few in detail, and why their slow calls are slow.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -50,6 +50,8 @@ impl<'a> ReportContext<'a> {
 pub fn report(view: &View, style: Style) -> String {
     let (mut page, context) = (Page::new(style), ReportContext::new(*view));
     heading(&mut page, view);
+    let worst = explanation::worst(&context);
+    explanation::write_verdict(&mut page, &context, worst.first());
     table(&mut page, &context);
     if !view.is_profile() || !view.recording.functions().is_empty() {
         notes::write(&mut page, &context);
@@ -57,11 +59,12 @@ pub fn report(view: &View, style: Style) -> String {
     detail::write(&mut page, &context);
     calls::write_slowest(&mut page, &context);
     calls::write_running(&mut page, &context);
-    explanation::write(&mut page, &context);
+    explanation::write(&mut page, &context, &worst);
     if view.is_profile() {
         super::profile::write(&mut page, view);
     }
     super::lines::write(&mut page, &context);
+    explanation::write_next(&mut page, &context, worst.first());
     page.text.trim_end().to_owned() + "\n"
 }
 

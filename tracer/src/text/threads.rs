@@ -21,13 +21,19 @@ const INDENT: &str = "    ";
 type Waiters<'a> = BTreeMap<u64, (&'a MutexWait, Vec<&'a Thread>)>;
 
 pub fn threads(dump: &ThreadDump, style: Style) -> String {
-    write(dump, style, |_| ())
+    write(dump, &dump.name, style, |_| ())
 }
 
 impl ProcessDump {
     /// Like [`threads`], with the goroutines.
     pub(crate) fn text(&self, style: Style) -> String {
-        write(&self.threads, style, |page| match &self.goroutines {
+        // A title is what tells the processes of one server apart. A path would only repeat the name.
+        let name = if self.title.contains(' ') && !self.title.starts_with(['/', '.']) {
+            &self.title
+        } else {
+            &self.threads.name
+        };
+        write(&self.threads, name, style, |page| match &self.goroutines {
             None => {}
             Some(Ok(all)) => goroutines(page, &self.threads, all),
             Some(Err(why)) => {
@@ -59,10 +65,10 @@ fn goroutines(page: &mut Page, dump: &ThreadDump, all: &[Goroutine]) {
 }
 
 /// `after_threads` writes what comes between the threads and the closing note.
-fn write(dump: &ThreadDump, style: Style, after_threads: impl FnOnce(&mut Page)) -> String {
+fn write(dump: &ThreadDump, name: &str, style: Style, after_threads: impl FnOnce(&mut Page)) -> String {
     let (mut page, groups) = (Page::new(style), dump.groups());
     let (all, distinct) = (plural(dump.threads.len() as u64, "thread"), plural(groups.len() as u64, "distinct stack"));
-    page.paragraph("", &format!("pid {} ({}): {all}, {distinct}, innermost frame first", dump.pid, dump.name));
+    page.paragraph("", &format!("pid {} ({name}): {all}, {distinct}, innermost frame first", dump.pid));
     dump.deadlocks().iter().for_each(|cycle| deadlock(&mut page, dump, cycle));
     let contended = waiters(&dump.threads);
     for group in &groups {

@@ -75,7 +75,7 @@ fn sampling(sandbox: &Sandbox, figures: &mut Figures) -> Result<()> {
 
 fn switching(sandbox: &Sandbox, figures: &mut Figures) -> Result<()> {
     const WORK: &str = "./busy switch 25000";
-    let (mut rates, mut ours, mut theirs) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut rates, mut ours, mut unchained, mut theirs) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
         let untraced = untraced_ns(sandbox, WORK)?;
         rates.push(1e9 / untraced);
@@ -83,11 +83,22 @@ fn switching(sandbox: &Sandbox, figures: &mut Figures) -> Result<()> {
         ensure!(tracer.finish().function("work").number("split/blocked_ns") > 0, "funclat saw no wait");
         ours.push(traced - untraced);
 
+        let without_chains = |pid| {
+            let tracer = sandbox.start(&format!("env FUNCLAT_CHAINS=0 funclat --off-cpu -p {pid} work"));
+            tracer.wait_until_tracing();
+            tracer
+        };
+        let (traced, tracer) = round_ns(sandbox, WORK, without_chains)?;
+        tracer.wait().assert_status(0);
+        unchained.push(traced - untraced);
+
         let (traced, peer) = round_ns(sandbox, WORK, |pid| offcputime(sandbox, pid))?;
         ensure!(peers::stop(peer).stdout.contains("busy"), "offcputime saw no wait");
         theirs.push(traced - untraced);
     }
     figures.add(Figure::new("switches of the untraced target", median(rates), "/s"));
+    let chained = Figure::new("--off-cpu: added to each switch, following wakers", ours.clone(), "ns");
+    figures.add(chained.beside("not following them", unchained).at_most(1.2));
     let added = Figure::new("--off-cpu: added to each switch", ours, "ns");
     figures.add(added.beside("offcputime", theirs).at_most(1.0));
     Ok(())

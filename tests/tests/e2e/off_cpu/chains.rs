@@ -101,5 +101,5 @@ fn a_row_lock_in_postgresql_names_its_holder_and_that_ones_statement() {
     assert!(waker.text("title").starts_with("postgres: test postgres [local]"), "{}", waker.brief());
     assert!(waker.text("values").contains("update t set id = 2"), "{}", waker.brief());
     assert_meanwhile(&waker, "postgres", "sleep", "pg_sleep");
-    traced.output.assert_says(&["XactLockTableWait"]);
+    assert_eq!(traced.output.stdout.matches("XactLockTableWait").count(), 2, "verdict and cause: {}", traced.output);
 }

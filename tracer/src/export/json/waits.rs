@@ -1,9 +1,33 @@
-//! The JSON of a wait's wakers, and of who had the CPU.
+//! The JSON of a wait's wakers, of who had the CPU, and of one call's steps.
 
 use serde_json::{Value, json};
 
+use super::{FORMAT, slow_call};
 use crate::internal::analysis::Cause;
-use crate::internal::recording::{GoWait, Link, Moment, State, View, WaitNotes, Waker};
+use crate::internal::recording::{Call, CallStep, GoWait, Link, Listed, Moment, State, View, WaitNotes, Waker};
+
+impl View<'_> {
+    /// `report --call N --format json`: one object, on one line.
+    pub(crate) fn call_json(&self, call: &Listed<Call>) -> String {
+        let step = |CallStep { offset_ns, duration_ns, wait, samples }| {
+            let notes = WaitNotes::of(wait.iter().flat_map(|wait| self.recording.stack(wait.stack)));
+            let is_on_cpu = self.on_cpu_ns(call).is_some() && call.lists_all_waits();
+            let state = wait.map(|wait| State::from(&wait.activity)).or(is_on_cpu.then_some(State::OnCpu));
+            json!({
+                "offset_ns": offset_ns, "duration_ns": duration_ns, "state": state.map_or("unknown", State::key),
+                "reason": notes.go_wait.map(GoWait::key), "stack": wait.map(|wait| super::names(self, wait.stack)),
+                "waker": wait.and_then(|wait| Some(waker(self, wait.activity.waker()?))), "behind": behind(&notes),
+                "samples": samples.into_iter().map(|stack| super::names(self, stack)).collect::<Vec<_>>(),
+            })
+        };
+        let mut fields = slow_call(self, call);
+        fields["format"] = FORMAT.into();
+        fields["function"] = self.recording.function(call.function).name.clone().into();
+        fields["on_cpu_ns"] = self.on_cpu_ns(call).into();
+        fields["steps"] = call.steps().into_iter().map(step).collect();
+        format!("{fields}\n")
+    }
+}
 
 pub fn cause_waker(view: &View, cause: &Cause) -> Option<Value> {
     let (first, share) = cause.waker?;

@@ -27,6 +27,13 @@ fn the_slow_calls_are_selected_by_one_key_by_arrows_by_typing_and_by_mouse() {
 }
 
 #[test]
+fn a_slow_call_opens_as_a_timeline() {
+    let mut tester = Tester::small();
+    tester.press("i").shows("floor").press("Esc 3 i").shows("This call of store::Db::write took");
+    tester.shows("waiting for a lock").shows("make_room").shows("woken by thread compactor");
+}
+
+#[test]
 fn a_range_never_runs_empty_and_opens_again_at_the_ends() {
     let mut tester = Tester::small();
     tester.press(&"] ".repeat(40)).hides(": 0 calls").press(&"{ ".repeat(40)).hides(": 0 calls");

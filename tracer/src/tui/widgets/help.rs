@@ -52,7 +52,7 @@ pub const KEYS: &[(&str, &[(&str, &str)])] = &[
             ("s S", "sort by the next column; reverse the order"),
             ("/", "filter by name"),
             ("g", "fold instances and overloads into one row"),
-            ("i", "show the full name, the probe plan, and all that was not timed"),
+            ("i", "show the full name, the probe plan and what was not timed; or a slow call's timeline"),
             ("a d", "trace another pattern; stop tracing this function"),
             ("~ ✕", "mark a function near the probe floor, and a dropped one"),
         ],

@@ -1,12 +1,12 @@
-//! Popups: the help, all about a function, or the captured output.
+//! Popups: the help, all about a function or a call, or the captured output.
 
 use ratatui::widgets::{Block, BorderType};
 
 use super::canvas::{Canvas, wrap};
 use super::{Scene, help};
-use crate::internal::recording::View;
+use crate::internal::recording::{Call, Listed, View};
 use crate::internal::text::{Style, instances, losses, probe_plan, value_notes};
-use crate::internal::tui::state::Popup;
+use crate::internal::tui::state::{Pane, Popup, Tab};
 use crate::internal::tui::theme::{ACCENT, KEY, PLAIN};
 use crate::internal::words::{self, count, duration, pad, plural};
 
@@ -21,11 +21,21 @@ fn lines(scene: &Scene) -> PopupLines {
     let plain =
         |text: &str| text.lines().flat_map(|line| wrap(line, width)).map(|line| (String::new(), line)).collect();
     match scene.state.popup {
+        Some(Popup::Function) if let Some(call) = call_under_cursor(scene) => {
+            let view = View { period: scene.period(), ..View::of(scene.recording()) };
+            let text = view.call_text(call, Style { width: width.into(), ..Style::default() });
+            text.lines().map(|line| (String::new(), line.to_owned())).collect()
+        }
         Some(Popup::Function) => plain(&about_function(scene, width)),
         Some(Popup::Output) if scene.captured_output.is_empty() => plain("Nothing has been written."),
         Some(Popup::Output) => plain(&scene.captured_output.replace('\t', "    ")),
         Some(Popup::Help) | None => keys(if scene.state.in_profile { help::PROFILE_KEYS } else { help::KEYS }, width),
     }
+}
+
+fn call_under_cursor<'a>(scene: &'a Scene) -> Option<&'a Listed<Call>> {
+    let is_in_list = scene.state.tab == Tab::Slowest && scene.state.focus == Pane::Detail && !scene.state.in_profile;
+    scene.model.list.entries.get(scene.model.list_cursor(scene.state)).filter(|_| is_in_list)?.call.as_ref()
 }
 
 fn keys(sections: &[(&str, &[(&str, &str)])], width: u16) -> PopupLines {
@@ -80,6 +90,7 @@ pub fn draw(scene: &Scene, canvas: &mut Canvas) {
     let (lines, furthest) = (lines(scene), furthest_scroll(scene));
     let scroll = scene.state.scroll.min(furthest);
     let title = match scene.state.popup {
+        Some(Popup::Function) if call_under_cursor(scene).is_some() => " call ",
         Some(Popup::Function) => " function ",
         Some(Popup::Output) => " output ",
         Some(Popup::Help) | None => " keys ",

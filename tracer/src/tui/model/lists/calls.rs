@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::{Link, List, ListEntry};
 use crate::internal::analysis::from_function;
-use crate::internal::recording::{Call, FunctionId, Listed, Recording, StackId, State, View};
+use crate::internal::recording::{Call, FunctionId, Listed, Recording, StackId, State, View, WaitNotes};
 use crate::internal::text::{call_group, call_values, chain, key, open_call_values, state_phrase, thread};
 use crate::internal::tui::model::causes::shorten_scopes;
 use crate::internal::tui::model::{RowNames, RowSelection};
@@ -45,6 +45,7 @@ pub fn slowest(view: &View, selection: &RowSelection) -> List {
             name,
             details,
             group: call.values.group.clone(),
+            call: Some((*call).clone()),
             ..ListEntry::default()
         }
     })
@@ -59,7 +60,7 @@ fn gist(recording: &Recording, call: &Listed<Call>) -> Option<String> {
 }
 
 fn details(recording: &Recording, call: &Listed<Call>) -> Vec<String> {
-    let mut waits: Vec<_> = call.waits.iter().collect();
+    let mut waits: Vec<_> = call.off_cpu_waits().collect();
     waits.sort_by_key(|wait| Reverse(wait.duration_ns));
     let waits = waits.iter().take(MOST_WAITS).map(|wait| {
         let (time, state) = (duration(wait.duration_ns), state_phrase(State::from(&wait.activity)));
@@ -79,12 +80,15 @@ pub fn running(recording: &Recording, group: Option<&str>, names: &RowNames) -> 
     let mut calls: Vec<_> = calls.filter(|(_, values)| group.is_none() || values.group.as_deref() == group).collect();
     calls.sort_by_key(|(call, _)| Reverse(call.age_ns));
     let mut list = List::new(&["age", "thread/tid", "function"], "No call is in flight.", &calls, |(call, values)| {
-        let blocked = call.blocked_in.map(|stack| format!("blocked in {}", location(recording, call.function, stack)));
+        let earlier = call.blocked_in.and_then(|stack| WaitNotes::of(recording.stack(stack)).earlier);
+        let (older, state) =
+            (if earlier.is_some() { ">" } else { "" }, if earlier == Some(false) { "running" } else { "blocked" });
+        let blocked = call.blocked_in.map(|stack| format!("{state} in {}", location(recording, call.function, stack)));
         let (name, shown) = (names.of(&[call.function]), open_call_values(call, values, 6));
         let mut details: Vec<_> = call_group(recording.about(), values).into_iter().chain(blocked).collect();
         details.insert(if values.shown.is_empty() { details.len() } else { 0 }, with_pid(shown.as_deref(), call.pid));
         ListEntry {
-            figures: vec![duration(call.age_ns), thread(&call.thread, call.tid)],
+            figures: vec![format!("{older}{}", duration(call.age_ns)), thread(&call.thread, call.tid)],
             name: shown
                 .filter(|_| !values.shown.is_empty())
                 .map_or(name.to_string(), |shown| format!("{name} {shown}")),

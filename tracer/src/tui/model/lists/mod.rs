@@ -13,7 +13,7 @@ pub use profile::profile;
 pub use top::{describe, top};
 
 use crate::internal::analysis::LabelId;
-use crate::internal::recording::{FrameId, FunctionId, GroupKey};
+use crate::internal::recording::{Call, FrameId, FunctionId, GroupKey, Listed};
 
 /// Further entries are only counted, and can be found by searching.
 const MOST_ENTRIES: usize = 200;
@@ -42,6 +42,8 @@ pub struct ListEntry {
     pub function: Option<String>,
     /// The group that Enter narrows the screen to.
     pub group: Option<GroupKey>,
+    /// The call that `i` explains.
+    pub call: Option<Listed<Call>>,
 }
 
 /// The function that `+` goes to from a list's entry or a flame graph's box.

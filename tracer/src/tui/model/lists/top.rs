@@ -47,6 +47,7 @@ pub fn top(
             label: Some(name as LabelId),
             function: None,
             group: None,
+            call: None,
         }
     })
 }
