@@ -8,6 +8,7 @@ pub mod arch;
 pub mod awaits;
 pub mod buckets;
 pub mod events;
+pub mod goroutines;
 pub mod heap;
 pub mod pairing;
 pub mod readings;
@@ -21,6 +22,7 @@ pub mod threads;
 pub mod totals;
 pub mod values;
 pub mod waits;
+pub mod wakers;
 
 pub use shared::Shared;
 

@@ -58,7 +58,11 @@ pub struct Features {
     pub futures: bool,
     /// `--why`, which also needs [`Settings::callees`].
     pub why: bool,
-    pub _padding: [u8; 4],
+    /// Go's scheduler may get probes.
+    pub goroutines: bool,
+    /// `--off-cpu` names each waker, but does not follow it.
+    pub has_no_chains: bool,
+    pub _padding: [u8; 2],
 }
 
 /// The settings behind most of the programs' code. A trace with none of them runs programs that are compiled without
@@ -148,6 +152,8 @@ pub struct Control {
     /// The row that `--why` follows, and a bit for each of its nodes whose callees are all timed now.
     pub followed_row: Shared<u64>,
     pub surveyed: Shared<u64>,
+    /// Not 0 if every Go program that is traced has probes in its scheduler whenever `--off-cpu` is on.
+    pub follows_goroutines: Shared<u64>,
 }
 
 impl Control {
@@ -155,6 +161,13 @@ impl Control {
     pub const DISARMED: u32 = 0;
     /// The probes on funclat's own empty functions act, for funclat alone.
     pub const CALIBRATING: u32 = 1;
+
+    /// A number that changes whenever switches of goroutines have gone unseen; 0 while they do.
+    #[inline(always)]
+    pub fn goroutine_stamp(&self) -> u64 {
+        let since = self.off_cpu_since.get();
+        if since == 0 || self.follows_goroutines.get() == 0 { 0 } else { since + self.window.get() }
+    }
 }
 
 /// A new set of probes is attached beside the old one, and takes over in one write to [`Control::generation`].

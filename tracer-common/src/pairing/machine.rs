@@ -64,6 +64,10 @@ pub trait Machine: SideTables + Sized {
     /// Runs [`super::find_innermost_span`].
     fn find_innermost_span(&self, slot: u32, base: u64, offset: u64) -> u32;
 
+    /// Notes that the current thread runs this goroutine, whose record is new.
+    #[inline(always)]
+    fn carry(&self, _goroutine: &Thread) {}
+
     /// Runs [`super::step_future`]. In BPF this and the next are global functions as well.
     fn step_future(&self, key: Key, address: u64, step: Step, frame: u64, now: u64) -> Sequel;
     /// Runs [`super::count_future`].

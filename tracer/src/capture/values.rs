@@ -1,6 +1,7 @@
 //! The kernel side of values: the programs' maps, the pools of buffers, and the set of keys.
 
 use std::cell::OnceCell;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashMap;
@@ -18,7 +19,8 @@ use super::kernel_types::KernelTypes;
 use super::loader::Loader;
 use super::maps::{Keyed, Mapped};
 use super::totals::UnreadableCount;
-use crate::internal::plan::{Contents, ValueTables};
+use crate::internal::plan::{Contents, Layout, ValueTables};
+use crate::internal::recording::CallValues;
 
 /// The pool has this many bytes for each call that can be open, unless the buffers are smaller.
 const POOL_BYTES_PER_CALL: u32 = 256;
@@ -90,6 +92,7 @@ pub(crate) struct ValueMaps {
     filtered: Mapped<Shared<u64>>,
     pools: Vec<Pool>,
     functions: u32,
+    layouts: Vec<Arc<Layout>>,
     /// How many programs and steps the maps have.
     written: (usize, usize),
     /// By [`KernelField`].
@@ -112,6 +115,7 @@ impl ValueMaps {
                 filtered: Mapped::new(&loader.map("FILTERED")?)?,
                 pools: sizes.pools,
                 functions,
+                layouts: Vec::new(),
                 written: (1, 0),
                 kernel_offsets: OnceCell::new(),
                 cgroup_offsets: OnceCell::new(),
@@ -139,6 +143,7 @@ impl ValueMaps {
             let pool = self.pools.iter().find(|pool| pool.bytes >= bytes);
             entry.set(Program { pool: *pool.context(NO_ROOM)?, ..program });
         }
+        self.layouts.clone_from(&tables.layouts);
         self.written = (tables.programs.len(), tables.steps.len());
         Ok(())
     }
@@ -164,6 +169,13 @@ impl ValueMaps {
         let (set, cgroup) = (offset("task_struct", "cgroups")?, offset("css_set", "dfl_cgrp")?);
         let offsets = [set, cgroup, offset("cgroup", "kn")?, offset("kernfs_node", "id")?];
         Ok(*self.cgroup_offsets.get_or_init(|| offsets))
+    }
+
+    /// The values of `--show` in the buffer of a call that has not ended.
+    pub(super) fn shown_so_far(&self, event: ValueEvent) -> Option<CallValues> {
+        let layout = self.programs.get(event.head.program.get() as usize)?.get().layout;
+        let shown = self.layouts.get(usize::from(layout))?.shown(event.contents, false);
+        Some(CallValues { shown, ..CallValues::default() })
     }
 
     /// Runs `read` on the buffer of an open call. `None` if it has none, or has ended meanwhile.
@@ -203,6 +215,15 @@ pub(crate) struct ValueCounts {
 impl Capture {
     pub(crate) fn values(&self) -> Option<&ValueMaps> {
         self.values.as_ref()
+    }
+
+    /// Whether `--where` is, or has been, in force.
+    pub(crate) fn filters_calls(&self) -> bool {
+        self.filters_calls
+    }
+
+    pub(crate) fn note_filter(&mut self, has_filter: bool) {
+        self.filters_calls |= has_filter;
     }
 
     /// Makes the tables' programs ready for the next plan.

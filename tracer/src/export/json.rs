@@ -1,5 +1,7 @@
 //! Statistics as JSON. The keys are a contract: add to them, and never rename or drop one.
 
+mod waits;
+
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::ops::RangeInclusive;
@@ -13,8 +15,8 @@ use super::awaits::AsyncFields;
 use super::values;
 use crate::internal::analysis::{Cohort, ENOUGH_SAMPLES, Explanation, Line, LineTable, Subjects};
 use crate::internal::recording::{
-    Call, CallKind, CallValues, Counted, Exit, Expressions, Function, FunctionId, Latency, Listed, Listing, Losses,
-    OpenCall, Skipped, Split, StackId, View,
+    Call, CallKind, CallValues, Counted, Exit, Expressions, Function, FunctionId, GoWait, Latency, Listed, Listing,
+    Losses, Note, OpenCall, Skipped, Split, StackId, View, WaitNotes,
 };
 
 pub(super) const FORMAT: u32 = 1;
@@ -278,15 +280,18 @@ fn slow_call(view: &View, call: &Listed<Call>) -> Value {
 }
 
 fn open_call(view: &View, call: &OpenCall, read: &CallValues) -> Value {
+    let earlier = call.blocked_in.and_then(|stack| WaitNotes::of(view.recording.stack(stack)).earlier);
+    let stack = call.blocked_in.map(|stack| names(view, stack));
     json!({
         "age_ns": call.age_ns, "pid": call.pid, "tid": call.tid, "thread": call.thread, "arguments": call.arguments,
-        "blocked_in": call.blocked_in.map(|stack| names(view, stack)),
+        "blocked_in": stack.as_ref().filter(|_| earlier != Some(false)),
+        "running_in": stack.as_ref().filter(|_| earlier == Some(false)), "began_before_trace": earlier.is_some(),
         "values": values::object(read, values::exact), "group": read.group,
     })
 }
 
 fn names<'a>(view: &View<'a>, stack: StackId) -> Vec<&'a str> {
-    view.recording.stack(stack).map(|frame| &*frame.name).collect()
+    view.recording.stack(stack).filter(|frame| Note::of(frame).is_none()).map(|frame| &*frame.name).collect()
 }
 
 fn explanation(view: &View, explanation: &Explanation) -> Value {
@@ -300,13 +305,12 @@ fn explanation(view: &View, explanation: &Explanation) -> Value {
         counters: Counters::new(view, &view.period.tally(explanation.function).counted_within(range_ns)),
     };
     let causes = explanation.causes.iter().map(|cause| {
-        let waker = cause
-            .waker
-            .map(|(waker, share)| json!({"thread": waker.thread, "share": share, "stack": names(view, waker.stack)}));
+        let notes = cause.notes();
         json!({
             "state": cause.state.key(), "share": cause.share, "slow_ns": cause.slow_ns, "typical_ns": cause.typical_ns,
-            "samples": cause.samples, "stack": cause.frames.iter().map(|(frame, _)| &frame.name).collect::<Vec<_>>(),
-            "remainder": cause.is_remainder, "waker": waker,
+            "samples": cause.samples, "stack": cause.stack().iter().map(|(frame, _)| &frame.name).collect::<Vec<_>>(),
+            "remainder": cause.is_remainder, "reason": notes.go_wait.map(GoWait::key),
+            "waker": waits::cause_waker(view, cause), "behind": waits::behind(&notes),
         })
     });
     json!({

@@ -9,6 +9,7 @@ mod details;
 pub mod file;
 mod fit;
 mod function;
+mod goroutines;
 #[cfg(test)]
 mod group_tests;
 mod groups;
@@ -17,11 +18,13 @@ mod latency;
 mod listing;
 mod losses;
 pub mod merge;
+mod notes;
 mod period;
 mod range;
 mod samples;
 mod slowest;
 mod stack;
+mod steps;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -43,17 +46,20 @@ pub(crate) use details::{
     TallyDetails, source_position,
 };
 pub use function::{Exit, Function, FunctionId, Probe, ProbeRole, WHOLE_PROCESS};
+pub(crate) use goroutines::{GoWait, Goroutine, GoroutineState, ProcessDump};
 pub(crate) use groups::{GroupKey, NOT_GROUPED, OTHER_KEYS, UNREADABLE_KEY};
 pub use history::{History, overlaps};
 pub use latency::{Bucket, Latency, Split, bucket_range};
 pub(crate) use listing::{ListedFunction, ListedInstance, ListedMarker, Listing};
 pub(crate) use losses::LossCause;
 pub use losses::{Duty, Losses};
+pub(crate) use notes::{Link, Moment, Note, WaitNotes};
 pub use period::Period;
 pub use range::{Bound, LatencyRange, parse_duration};
 pub use samples::{SampleKey, Selection, StackTime};
 pub(crate) use stack::FOLDED;
 pub use stack::{Activity, Frame, FrameId, FrameKind, Sample, StackId, State, WaitKind, Waker};
+pub(crate) use steps::CallStep;
 pub use tally::{CalleeTime, Tally};
 pub use threads::{MutexWait, Thread, ThreadDump, ThreadState};
 pub use update::{About, Call, OpenCall, Profiled, Slice, Update, Wait};

@@ -1,21 +1,41 @@
 //! The end of the report: typical calls beside the slow ones, and the stacks that make the difference.
 
-use super::chain::{chain, chain_end};
+mod verdict;
+mod waits;
+
+pub(super) use self::verdict::{write as write_verdict, write_next};
+use self::waits::place;
+pub(super) use self::waits::{queue_sentence, wait_phrase, waker_sentences};
+use super::chain::{chain_keeping, is_named};
 use super::page::{Page, Table};
 use super::report::ReportContext;
-use crate::internal::analysis::{
-    Cause, Cohort, ENOUGH_SAMPLES, Explanation, NEARLY_ALL, await_chain, has_untraced_waits, state_phrase,
-};
-use crate::internal::recording::{Frame, Function, LatencyRange, State, Tally, View, WaitKind};
+use crate::internal::analysis::{Cause, Cohort, ENOUGH_SAMPLES, Explanation, await_chain, has_untraced_waits};
+use crate::internal::recording::{Frame, FrameKind, Function, LatencyRange, Note, State, Tally, View};
 use crate::internal::words::{count, duration, percent, percent_of, plural};
 
 const MOST_FUNCTIONS: usize = 3;
 /// A function with less than this share of the worst function's excess time is not explained.
 const NOTABLE_EXCESS: f64 = 0.1;
 
-pub(super) fn write(page: &mut Page, context: &ReportContext) {
+/// The explanations of the functions whose slow calls cost the most, the worst first.
+pub(super) fn worst<'a>(context: &ReportContext<'a>) -> Vec<Explanation<'a>> {
     let view = &context.view;
-    if view.recording.about().sample_hz == 0 && !view.period.off_cpu {
+    let mut ranked: Vec<_> =
+        context.called.iter().filter_map(|&(id, tally)| Some((id, excess_ns(view, tally)?))).collect();
+    ranked.sort_by_key(|(_, excess_ns)| std::cmp::Reverse(*excess_ns));
+    let worst_ns = ranked.first().map_or(0, |&(_, ns)| ns);
+    let notable = ranked.iter().take(MOST_FUNCTIONS).filter(|(_, ns)| *ns as f64 >= NOTABLE_EXCESS * worst_ns as f64);
+    let explanations = notable.filter(|_| has_samples(view)).filter_map(|&(id, _)| Explanation::new(view, id));
+    explanations.enumerate().filter(|(rank, it)| *rank == 0 || it.slow.samples > 0).map(|(_, it)| it).collect()
+}
+
+fn has_samples(view: &View) -> bool {
+    view.recording.about().sample_hz > 0 || view.period.off_cpu
+}
+
+pub(super) fn write(page: &mut Page, context: &ReportContext, worst: &[Explanation]) {
+    let view = &context.view;
+    if !has_samples(view) {
         return;
     }
     if let (Some(_), None, Some(&(id, _))) = (view.group(), view.range, context.called.first()) {
@@ -23,20 +43,19 @@ pub(super) fn write(page: &mut Page, context: &ReportContext) {
         let all = View { range: Some(LatencyRange::default()), ..*view };
         Explanation::new(&all, id).iter().for_each(|explanation| explain(page, context, &all, explanation));
     }
-    let mut ranked: Vec<_> =
-        context.called.iter().filter_map(|&(id, tally)| Some((id, excess_ns(view, tally)?))).collect();
-    ranked.sort_by_key(|(_, excess_ns)| std::cmp::Reverse(*excess_ns));
-    let Some(&(_, worst_ns)) = ranked.first() else {
-        if let Some(range) = view.range.filter(|_| !context.called.is_empty()) {
-            page.gap();
-            page.line(&format!("No call's latency is in {range}."));
-        }
-        return;
-    };
-    let notable = ranked.iter().take(MOST_FUNCTIONS).filter(|(_, ns)| *ns as f64 >= NOTABLE_EXCESS * worst_ns as f64);
-    for (rank, explanation) in notable.filter_map(|&(id, _)| Explanation::new(view, id)).enumerate() {
-        if rank == 0 || explanation.slow.samples > 0 {
-            explain(page, context, view, &explanation);
+    if let Some(range) = view.range.filter(|_| worst.is_empty() && !context.called.is_empty()) {
+        page.gap();
+        page.line(&format!("No call's latency is in {range}."));
+    }
+    worst.iter().for_each(|explanation| explain(page, context, view, explanation));
+}
+
+/// `slowest`, or `slowest 4%`.
+fn slow_label(view: &View, Explanation { function, slow, .. }: &Explanation) -> String {
+    match slow.calls.count {
+        1 => "slowest".into(),
+        number => {
+            format!("slowest {}", percent_of(number, view.period.tally(*function).latency.count()).replace(".0%", "%"))
         }
     }
 }
@@ -59,10 +78,7 @@ fn explain(page: &mut Page, context: &ReportContext, view: &View, explanation: &
         }
         Some(range) => (format!("Where calls of {name} in {range} spend their time"), range.to_string()),
         None => {
-            let label = match slow.calls.count {
-                1 => "slowest".into(),
-                number => format!("slowest {}", percent_of(number, latency.count()).replace(".0%", "%")),
-            };
+            let label = slow_label(view, explanation);
             let from_ns = (*slow.range_ns.start()).max(latency.min_ns().unwrap_or(0));
             (format!("Why {name} is slow"), format!("{label}, from {}", duration(from_ns)))
         }
@@ -72,7 +88,7 @@ fn explain(page: &mut Page, context: &ReportContext, view: &View, explanation: &
     cohorts(page, view, [typical, slow], &["typical".into(), label]);
     for cause in causes {
         page.gap();
-        write_cause(page, view, cause);
+        write_cause(page, cause, explanation.sentences(view, cause));
     }
     page.gap();
     let mut closing = match slow.samples {
@@ -110,37 +126,64 @@ fn cohorts(page: &mut Page, view: &View, cohorts: [&Cohort; 2], labels: &[String
     page.table(&table, "", labels);
 }
 
-fn write_cause(page: &mut Page, view: &View, cause: &Cause) {
-    let (summary, location) = cause_sentences(view, cause);
+fn write_cause(page: &mut Page, cause: &Cause, (summary, location): (String, Vec<String>)) {
     page.paragraph(&format!("  {:>4}  ", percent(cause.share)), &summary);
     location.iter().for_each(|sentence| page.paragraph("        ", sentence));
 }
 
-/// A sentence on what a cause costs; and sentences on its stack, and on who ends its wait.
+/// A sentence on what a cause costs; and sentences on its stack, and on the chain of those who end its wait.
 pub fn cause_sentences(view: &View, cause: &Cause) -> (String, Vec<String>) {
-    let typical = if cause.typical_ns == 0 { "none seen".into() } else { duration(cause.typical_ns) };
-    let frames: Vec<_> = cause.frames.iter().map(|&(frame, _)| frame).collect();
+    sentences(view, cause, &[])
+}
+
+impl Explanation<'_> {
+    /// Like [`cause_sentences`], with a stack that keeps what tells the cause from the others.
+    pub(crate) fn sentences(&self, view: &View, cause: &Cause) -> (String, Vec<String>) {
+        let telling: Vec<_> = self.causes.iter().filter_map(|other| first_difference(cause, other)).collect();
+        sentences(view, cause, &telling)
+    }
+}
+
+/// The first frame of a cause's stack that the other's does not have: the first that has a name, if one does.
+fn first_difference<'a>(cause: &Cause<'a>, other: &Cause) -> Option<&'a Frame> {
+    let is_own =
+        |frame: &&Frame| frame.kind != FrameKind::Kernel && other.stack().iter().all(|(it, _)| it.name != frame.name);
+    let mut own = cause.stack().iter().map(|&(frame, _)| frame).filter(is_own);
+    own.clone().find(|frame| is_named(frame)).or(own.next())
+}
+
+/// Says where an async call is suspended, if the stack is one of awaits.
+fn awaits(view: &View, frames: &[&Frame]) -> Option<String> {
     let is_row = |frame: &Frame| view.recording.functions().iter().any(|it| it.is_async() && it.name == frame.name);
-    let is_suspended = frames.first().is_some_and(|frame| frame.symbol.is_none() && is_row(frame));
-    let state = if is_suspended { "suspended" } else { state_phrase(cause.state) };
+    frames.first().filter(|frame| frame.symbol.is_none() && is_row(frame))?;
+    let chain = await_chain(frames);
+    Some(if chain.is_empty() { "at other awaits".into() } else { format!("at {chain}") })
+}
+
+fn sentences(view: &View, cause: &Cause, telling: &[&Frame]) -> (String, Vec<String>) {
+    let notes = cause.notes();
+    let typical = if cause.typical_ns == 0 { "none seen".into() } else { duration(cause.typical_ns) };
+    let frames: Vec<_> = cause.stack().iter().map(|&(frame, _)| frame).collect();
+    let awaits = awaits(view, &frames);
+    let state = if awaits.is_some() { "suspended" } else { wait_phrase(cause.state, notes.go_wait) };
     let summary = format!("{state}: {} a call (typical: {typical})", duration(cause.slow_ns));
-    if is_suspended {
-        let place = Some(await_chain(&frames)).filter(|chain| !chain.is_empty());
-        return (summary, vec![place.map_or("at other awaits".into(), |chain| format!("at {chain}"))]);
+    if let Some(awaits) = awaits {
+        return (summary, vec![awaits]);
     }
-    let mut location = vec![match (cause.frames.is_empty(), cause.is_remainder) {
-        (true, _) => "in many different stacks".into(),
-        (_, true) => format!("elsewhere in {}", chain(&cause.frames)),
-        (_, false) => chain(&cause.frames),
+    let mut location = vec![match (chain_keeping(cause.stack(), telling), cause.is_remainder) {
+        (stack, _) if stack.is_empty() => "in many different stacks".into(),
+        (stack, true) => format!("elsewhere in {stack}"),
+        (stack, false) => stack,
     }];
-    // A sleep or a disk wait is always ended by the timer or the disk, so its waker is not worth printing.
-    let is_informative = matches!(cause.state, State::Blocked(WaitKind::Lock | WaitKind::Network | WaitKind::Other));
-    if let Some((waker, share)) = cause.waker.filter(|_| is_informative) {
-        let often = if share < NEARLY_ALL { format!(" ({} of the wait)", percent(share)) } else { String::new() };
-        let stack = chain_end(view.recording.stack(waker.stack));
-        let in_stack = if stack.is_empty() { stack } else { format!(" in {stack}") };
-        let who = waker.thread.as_ref().map_or("an interrupt".into(), |thread| format!("thread {thread}"));
-        location.push(format!("woken{often} by {who}{in_stack}"));
+    if let (State::Blocked(kind), Some((waker, share))) = (cause.state, cause.waker) {
+        let ends = cause.chain_ends();
+        location.extend(waker_sentences(view.recording, kind, waker, [share, ends.first().map_or(1.0, |end| end.2)]));
+        location.extend(ends.iter().skip(1).filter_map(|(state, moment, share)| {
+            let doing = wait_phrase((*state)?, moment.go_wait);
+            Some(format!("for {} of the wait, the last waker was instead {doing}{}", percent(*share), place(moment)))
+        }));
     }
+    let behind = cause.frames.iter().find(|(frame, _)| matches!(Note::of(frame), Some(Note::Behind(_))));
+    location.extend(behind.and_then(|&(_, share)| queue_sentence(&notes, share)));
     (summary, location)
 }
