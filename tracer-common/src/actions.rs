@@ -94,7 +94,7 @@ pub enum Verb {
     UnlessRemembered,
     /// Ends the callees of `--why` that this frame shows to be over.
     Ascend,
-    /// Does the same, and then starts to time the callee at the call site in [`Action::row`].
+    /// Starts to time the callee at the call site in [`Action::row`].
     Descend,
     /// A poll of a future begins, in [`Action::state`]. It resumes the call, and skips the next [`Action::guarded`]
     /// actions, unless it is the future's first.

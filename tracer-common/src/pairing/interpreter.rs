@@ -60,12 +60,11 @@ fn run(machine: &impl Machine, registers: &impl Registers, hit: &mut Hit, positi
     if machine.extras().futures && action.verb as u8 >= Verb::Poll as u8 {
         return step_future(machine, registers, hit, position, action);
     }
-    if machine.extras().why && matches!(action.verb, Verb::Ascend | Verb::Descend) {
-        end_callees(machine, &hit.frame, 0);
-        if action.verb == Verb::Descend {
-            descend(machine, registers, &hit.frame, action);
-        }
-        return;
+    if machine.extras().why && action.verb == Verb::Ascend {
+        return end_callees(machine, &hit.frame, 0);
+    }
+    if machine.extras().why && action.verb == Verb::Descend {
+        return descend(machine, registers, &hit.frame, action);
     }
     let Some(key) = key(machine, registers, &hit.frame, action) else { return unreadable_key(machine, action) };
     if action.verb == Verb::Open {

@@ -86,13 +86,22 @@ fn is_meanwhile(frame: &Frame) -> bool {
 impl<'a> Explanation<'a> {
     /// Compares the view's range, or the slowest 1%, with the middle half of the calls. `None` if no call is in range.
     pub fn new(view: &View<'a>, function: FunctionId) -> Option<Self> {
+        Self::of_stacks(view, function, |_| true)
+    }
+
+    /// Like [`Self::new`], with the causes in those stacks only that pass the test.
+    pub(super) fn of_stacks(
+        view: &View<'a>,
+        function: FunctionId,
+        passes: impl Fn(&mut dyn Iterator<Item = &Frame>) -> bool,
+    ) -> Option<Self> {
         let mut paths = BTreeMap::<(State, Option<GoWait>), Vec<SampledStack>>::new();
         let mut cohort = |range: LatencyRange, is_slow: bool| {
             let selection = Selection { function: Some(function), range: Some(range), weight: Weight::Wall };
             let times = view.recording.times_to_explain(view.period, &selection);
             let cohort = Cohort::new(view, function, range, &times);
             let scales = Cohort::scales(&cohort.calls, &times);
-            for time in &times {
+            for time in times.iter().filter(|time| passes(&mut view.recording.stack(time.place.stack))) {
                 let state = State::from(&time.place.activity);
                 let per_call_ns = time.weight as f64 * scales[state.part()];
                 let (frames, notes) =

@@ -11,6 +11,7 @@ mod explanation;
 mod group_choice;
 mod heat_map;
 mod idle;
+mod leaves;
 mod lines;
 mod off_cpu;
 
@@ -31,5 +32,6 @@ pub(crate) use group_choice::GroupChoice;
 pub use heat_map::HeatMap;
 pub(crate) use heat_map::TimeColumn;
 pub(crate) use idle::IdleWaits;
+pub(crate) use leaves::leaf_cause;
 pub(crate) use lines::{Line, LineTable, Subjects};
 pub use off_cpu::{CpuUse, has_untraced_waits};

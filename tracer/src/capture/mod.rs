@@ -60,6 +60,7 @@ pub use open_calls::{OpenCalls, SweepMode};
 pub(crate) use pace::Pace;
 use rustc_hash::FxHashMap;
 pub use stack_tops::StackTops;
+pub(crate) use totals::WhyCell;
 pub use totals::{RawTally, Totals};
 use tracer_common::Shared;
 use tracer_common::heap::Allocator;
@@ -148,6 +149,7 @@ impl Capture {
         pace: Option<Pace>,
     ) -> Result<Self> {
         needs::check()?;
+        config.settings.callees |= features.why;
         features.actions |= config.settings.callees;
         config.settings.go |= features.goroutines;
         features.has_no_chains = std::env::var_os("FUNCLAT_CHAINS").is_some_and(|value| value == "0");
@@ -342,6 +344,16 @@ impl Capture {
             self.control().off_cpu_since.set(now_ns());
         }
         Ok(())
+    }
+
+    /// From now, the calls of this function add up the callees of the nodes that have a bit in `nodes`.
+    pub(crate) fn survey(&self, function: u32, nodes: u64) {
+        self.control().followed_row.set(function.into());
+        self.control().surveyed.set(nodes);
+    }
+
+    pub(crate) fn surveyed(&self) -> u64 {
+        self.control().surveyed.get()
     }
 
     /// Empties the lists of slowest calls.

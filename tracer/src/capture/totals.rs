@@ -6,6 +6,7 @@ use anyhow::Result;
 use aya::maps::{Map, MapData, PerCpuArray};
 use rustc_hash::FxHashMap;
 use tracer_common::Shared;
+use tracer_common::pairing::options::why::CallSite;
 use tracer_common::readings::ReadingCell;
 use tracer_common::records::Label;
 use tracer_common::totals::{Cell, CellKey, CellQuota, Counter, Counts, DirectCell, counts_index};
@@ -35,10 +36,20 @@ pub(crate) struct UnreadableCount {
     pub calls: u64,
 }
 
+/// The times of one call site of `--why`, in the traced calls of one bucket.
+pub(crate) struct WhyCell {
+    pub site: CallSite,
+    /// The key of an indirect call's target. For [`CallSite::TRACED`], the nodes that the calls were surveyed for.
+    pub key: u64,
+    pub bucket: u16,
+    pub time: CalleeTime,
+}
+
 pub struct Totals {
     /// What [`Self::take`] has found. The released [`RawTally`] has no field for it.
     pub(super) unreadable: RefCell<Vec<UnreadableCount>>,
     pub(super) awaits: RefCell<Vec<AwaitCell>>,
+    why: RefCell<Vec<WhyCell>>,
     counts: Mapped<Counts>,
     direct_cells: Mapped<DirectCell>,
     cells: Keyed<CellKey, Cell>,
@@ -70,6 +81,7 @@ impl Totals {
         let totals = Self {
             unreadable: RefCell::default(),
             awaits: RefCell::default(),
+            why: RefCell::default(),
             counts,
             direct_cells,
             cells,
@@ -112,9 +124,14 @@ impl Totals {
                 self.add(tallies.entry(key.subject & CellKey::FUNCTION).or_default(), &key, &cell);
             }
         }
-        drain_epoch(&self.cells, epoch, |key, cell| match key.subject & CellKey::AWAIT {
-            0 => self.add(tallies.entry(key.subject & CellKey::FUNCTION).or_default(), key, cell),
-            _ => self.awaits.borrow_mut().push(AwaitCell::new(key, cell)),
+        drain_epoch(&self.cells, epoch, |key, cell| match key.subject {
+            subject if subject & CellKey::AWAIT != 0 => self.awaits.borrow_mut().push(AwaitCell::new(key, cell)),
+            subject if subject & CellKey::WHY == CellKey::WHY => {
+                let time = CalleeTime { count: cell.count.get(), sum_ns: cell.sum_ns.get() };
+                let site = CallSite(subject & CellKey::FUNCTION);
+                self.why.borrow_mut().push(WhyCell { site, key: key.group, bucket: key.bucket, time });
+            }
+            subject => self.add(tallies.entry(subject & CellKey::FUNCTION).or_default(), key, cell),
         })?;
         drain_epoch(&self.reading_cells, epoch, |key, cell| {
             let raw = tallies.entry(key.subject & CellKey::FUNCTION).or_default();
@@ -148,6 +165,14 @@ impl Totals {
         }
     }
 
+    pub(crate) fn take_why_cells(&self) -> Vec<WhyCell> {
+        self.why.take()
+    }
+
+    pub(crate) fn total(&self, counter: Counter) -> Result<u64> {
+        Ok(self.counters.get(&(counter as u32), 0)?.iter().sum())
+    }
+
     pub fn label(&self, key: u64) -> Option<[u64; 2]> {
         self.labels.get(key).map(|label| label.words)
     }
@@ -158,7 +183,7 @@ impl Totals {
 
     /// How much a counter grew since it was last asked for.
     pub fn growth(&mut self, counter: Counter) -> Result<u64> {
-        let total: u64 = self.counters.get(&(counter as u32), 0)?.iter().sum();
+        let total = self.total(counter)?;
         Ok(total - std::mem::replace(&mut self.counted[counter as usize], total))
     }
 }

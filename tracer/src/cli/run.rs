@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use super::find::WHAT;
 use crate::internal::output::{Output, OutputArgs, ValueOutputArgs};
 use crate::internal::recording::parse_duration;
-use crate::internal::session::{self, Extensions, Feed, Followed, Frontend, Request};
+use crate::internal::session::{self, Extensions, Feed, Followed, Frontend, Request, WhyRequest};
 use crate::internal::tui::{self, Screen};
 
 #[derive(clap::Args)]
@@ -60,6 +60,8 @@ impl RunArgs {
             request.duration.or(request.interval).or(request.slower_than).is_some() || !request.command.is_empty();
         let screen = args.opens_tui(is_batch).then(Screen::find).transpose()?;
         request.is_interactive = screen.is_some();
+        let ends_trace = !is_batch && screen.is_none() && args.listen.is_none();
+        let extensions = Extensions { why: extensions.why.map(|why| WhyRequest { ends_trace, ..why }), ..extensions };
         let mut command = request.process_command();
         if let (Some(name), Some(command)) = (&self.user, &mut command) {
             super::user::run_as(command, name)?;

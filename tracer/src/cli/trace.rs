@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::find::{FindArgs, MEASURE};
 use super::run::RunArgs;
 use super::values::ValueArgs;
 use crate::internal::capture::AttachMode;
-use crate::internal::recording::{About, PerfCounter, parse_duration};
-use crate::internal::session::{Extensions, Request, Under};
+use crate::internal::error::UsageError;
+use crate::internal::plan::ExitMode;
+use crate::internal::recording::{About, CalleeTree, PerfCounter, parse_duration};
+use crate::internal::session::{Extensions, Request, Under, WhyRequest};
 
 #[derive(clap::Args)]
 pub struct TraceArgs {
@@ -23,6 +25,10 @@ pub struct TraceArgs {
     /// Split each call into on-CPU, run-queue and blocked time; record where it blocked and who woke it
     #[arg(long, help_heading = MEASURE)]
     off_cpu: bool,
+    /// Follow the slow calls down to their cause, through at most DEPTH levels of callees; implies --off-cpu
+    #[arg(long, value_name = "DEPTH", num_args = 0..=1, require_equals = true, default_missing_value = "8")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(CalleeTree::DEEPEST)), help_heading = MEASURE)]
+    why: Option<u32>,
     /// Print each slower call as it ends
     #[arg(long, value_name = "T", value_parser = parse_duration, help_heading = MEASURE)]
     slower_than: Option<Duration>,
@@ -71,11 +77,16 @@ pub fn run(args: TraceArgs) -> Result<u8> {
     args.run.output.check(&About::default())?;
     let (span, inlined) = (args.find.span.to_query()?, args.find.inlined);
     let (request, followed) = args.find.into_request()?;
+    ensure!(
+        args.why.is_none() || request.exit != ExitMode::Uretprobe,
+        UsageError("--why probes the calls in a function's code, which a uretprobe can't; leave out --exit".into())
+    );
     let request = Request {
+        exit: if args.why.is_some() { ExitMode::Sites } else { request.exit },
         attach: args.attach,
         open_calls: args.max_open_calls,
         sample_hz: args.hz,
-        off_cpu: args.off_cpu,
+        off_cpu: args.off_cpu || args.why.is_some(),
         counters: PerfCounter::ALL.into_iter().filter(|counter| args.counters.contains(counter)).collect(),
         budget: args.budget,
         under: args.under,
@@ -88,6 +99,7 @@ pub fn run(args: TraceArgs) -> Result<u8> {
         max_string: Some(args.values.max_string),
         span,
         inlined,
+        why: args.why.map(|depth| WhyRequest { depth, ends_trace: false }),
         ..Extensions::default()
     };
     args.run.show(request, extensions, followed)

@@ -131,6 +131,8 @@ struct FunctionRow<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     callees: Option<Vec<Value>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    why: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     self_ns: Option<u64>,
     #[serde(flatten)]
     counters: Option<Counters>,
@@ -218,6 +220,8 @@ fn row<'a>(view: &View<'a>, id: FunctionId) -> FunctionRow<'a> {
     let callees = callees.map(|(name, time)| {
         json!({"name": name, "count": time.count, "sum_ns": time.sum_ns, "call_sites": details.call_sites(name)})
     });
+    let mut callees: Vec<_> = callees.filter(|_| view.has_callees()).collect();
+    details.why.iter().for_each(|tree| super::callee_tree::nest(tree, &mut callees));
     let running = view.running().filter(|(call, _)| call.function == id);
     FunctionRow {
         name: &function.name,
@@ -244,7 +248,8 @@ fn row<'a>(view: &View<'a>, id: FunctionId) -> FunctionRow<'a> {
         nested_probe_ns: tally.nested_probe_ns,
         coverage: recording.coverage(id, period),
         groups: about.by.is_some().then(|| tally.groups.iter().map(group).collect()),
-        callees: view.has_callees().then(|| callees.collect()),
+        callees: (view.has_callees() || details.why.is_some()).then_some(callees),
+        why: details.why.as_ref().map(super::callee_tree::why),
         self_ns: view.has_callees().then(|| tally.self_ns(range_ns.as_ref())),
         counters: Counters::new(view, &tally.counted()),
         lines: recording

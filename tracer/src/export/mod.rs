@@ -1,6 +1,7 @@
 //! Files for other tools. The format follows the file's name.
 
 mod awaits;
+mod callee_tree;
 pub mod comparison;
 mod csv;
 mod destination;

@@ -27,9 +27,18 @@ pub struct CalleePoints {
     pub calls: Vec<(String, u64)>,
 }
 
-pub fn choose(file: &File, body: &Body, exits: &[ExitPoint]) -> CalleePoints {
-    let point = |id: NodeId| {
-        let node = body.node(id);
+/// Finds the probes around a function's calls.
+#[derive(Clone, Copy)]
+pub struct Finder<'a> {
+    pub file: &'a File<'a>,
+    pub body: &'a Body,
+    /// They have probes in any case.
+    pub exits: &'a [ExitPoint],
+}
+
+impl Finder<'_> {
+    pub fn point(&self, id: NodeId) -> Option<Point> {
+        let (Self { file, body, .. }, node) = (self, self.body.node(id));
         let frame = file
             .frames
             .frame_at(node.instruction.address())
@@ -37,11 +46,13 @@ pub fn choose(file: &File, body: &Body, exits: &[ExitPoint]) -> CalleePoints {
             .or(node.depth.frame(file.arch));
         Some(Point::new(body, id, frame.or_else(|| file.frames.frame_at(node.instruction.address()))?))
             .filter(|_| body.can_probe(file, id))
-    };
-    let end_after = |mut id: NodeId| {
-        let mut first = None;
+    }
+
+    /// The cheapest probe at or soon after the instruction that a callee returns to.
+    pub fn end_after(&self, mut id: NodeId) -> Option<Point> {
+        let (Self { file, body, exits }, mut first) = (self, None);
         for _ in 0..=MOST_PASSED {
-            let (node, here) = (body.node(id), point(id));
+            let (node, here) = (body.node(id), self.point(id));
             let is_probed_anyway = node.instruction.is_call() || exits.iter().any(|exit| exit.point.node == id);
             if here.is_some_and(|here| !here.is_stepped() || is_probed_anyway) {
                 return here;
@@ -55,33 +66,42 @@ pub fn choose(file: &File, body: &Body, exits: &[ExitPoint]) -> CalleePoints {
             }
         }
         first
-    };
+    }
 
-    // If the call instruction itself can take no probe, the only instruction that leads to it is probed instead.
-    let start_of = |id: NodeId| {
-        let target = target(file, &body.node(id).instruction);
-        if let Some(start) = point(id) {
+    /// The probe for a call, and where `target` is as seen from there. If the call instruction itself can take no probe,
+    /// the only instruction that leads to it is probed instead.
+    pub fn start(&self, id: NodeId, target: Place) -> Option<(Point, Place)> {
+        if let Some(start) = self.point(id) {
             return Some((start, target));
         }
-        let [(before, Way::Next)] = body.predecessors(id).collect::<Vec<_>>()[..] else { return None };
-        let (earlier, is_exact) = (&body.node(before).instruction, !body.node(id).has_hidden_predecessor);
-        let start = point(before).filter(|_| is_exact && !earlier.is_slow())?;
-        Some(match target {
-            Target::At(place) if place.register == file.arch.abi().ip => (
-                start,
-                Target::At(
-                    Place::new(place.register, place.offset.checked_add(earlier.length() as i32)?).dereferenced(),
-                ),
-            ),
-            Target::At(place) if earlier.written().contains(place.register) => (start, Target::At(Place::UNKNOWN)),
-            target => (start, target),
-        })
-    };
+        let [(before, Way::Next)] = self.body.predecessors(id).collect::<Vec<_>>()[..] else { return None };
+        let (earlier, is_exact) = (&self.body.node(before).instruction, !self.body.node(id).has_hidden_predecessor);
+        let start = self.point(before).filter(|_| is_exact && !earlier.is_slow())?;
+        let target = match target.register {
+            _ if target == Place::UNKNOWN => target,
+            ip if ip == self.file.arch.abi().ip => {
+                Place::new(ip, target.offset.checked_add(earlier.length() as i32)?).dereferenced()
+            }
+            register if earlier.written().contains(register) => Place::UNKNOWN,
+            _ => target,
+        };
+        Some((start, target))
+    }
+}
 
+pub fn choose(file: &File, body: &Body, exits: &[ExitPoint]) -> CalleePoints {
+    let finder = Finder { file, body, exits };
+    let start_of = |id: NodeId| {
+        let (call, callee) = (&body.node(id).instruction, file.callee(&body.node(id).instruction));
+        match file.name(callee) {
+            Some(name) => Some((finder.start(id, Place::UNKNOWN)?.0, Target::Named(name))),
+            None => finder.start(id, pointer(file, call, callee)).map(|(start, place)| (start, Target::At(place))),
+        }
+    };
     let mut points = CalleePoints::default();
     for (id, node) in body.ids().filter(|(_, node)| node.instruction.is_call()) {
         let Successor::Node(next) = node.next else { continue };
-        match start_of(id).zip(end_after(next)) {
+        match start_of(id).zip(finder.end_after(next)) {
             Some((start, end)) => {
                 points.starts.push(start);
                 points.ends.push(end);
@@ -97,15 +117,12 @@ pub fn choose(file: &File, body: &Body, exits: &[ExitPoint]) -> CalleePoints {
         let name = callee.map(|callee| file.name(callee).unwrap_or_else(|| INDIRECT.to_owned()));
         points.calls.extend(name.map(|name| (name, node.instruction.address())));
     }
-    points.ends.extend(body.landing_pads.iter().filter_map(|&pad| end_after(pad)));
+    points.ends.extend(body.landing_pads.iter().filter_map(|&pad| finder.end_after(pad)));
     points
 }
 
-fn target(file: &File, call: &Instruction) -> Target {
-    let callee = file.callee(call);
-    if let Some(name) = file.name(callee) {
-        return Target::Named(name);
-    }
+/// Where the callee's address is as a call or a jump is made.
+pub fn pointer(file: &File, call: &Instruction, callee: Callee) -> Place {
     let place = match callee {
         Callee::Linked { slot, .. } => {
             let distance = i32::try_from(slot.wrapping_sub(call.address()) as i64).ok();
@@ -113,5 +130,5 @@ fn target(file: &File, call: &Instruction) -> Target {
         }
         _ => call.pointer(),
     };
-    Target::At(place.unwrap_or(Place::UNKNOWN))
+    place.unwrap_or(Place::UNKNOWN)
 }

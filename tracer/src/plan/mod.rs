@@ -3,6 +3,7 @@
 
 mod actions;
 mod body;
+mod callee_timers;
 mod callees;
 mod callers;
 mod choice;
@@ -32,6 +33,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub(crate) use actions::{ProbePoint, RowAction};
+pub(crate) use callee_timers::{Code, OutgoingCall, TimedCalls};
 pub use costs::Costs;
 pub use frames::Frames;
 pub(crate) use futures::AwaitTable;
@@ -103,7 +105,8 @@ pub struct Planned {
     pub allocator: Option<Allocator>,
     /// What the row does beside, or in place of, the roles of a function's sites.
     pub(crate) actions: Vec<RowAction>,
-    /// The actions of the spans that only `--under` names. They have no row, so the plan's first row holds them.
+    /// The actions of the spans that only `--under` names, which have no row and are held by the plan's first; and
+    /// the timers of `--why`.
     parent_actions: Vec<RowAction>,
     pub(crate) details: FunctionDetails,
     /// Of an inlined function.

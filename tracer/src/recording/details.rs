@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AsyncTally, Call, CallKind, FunctionId, GroupKey, OpenCall, Sample, Update, Value};
+use super::{AsyncTally, Call, CallKind, CalleeTree, FunctionId, GroupKey, OpenCall, Sample, Update, Value};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct DetailedUpdate {
@@ -53,6 +53,8 @@ pub(crate) struct FunctionDetails {
     pub skipped_instances: u32,
     /// By callee: the `FILE:LINE` of each call of it. Those of calls through a pointer are under [`INDIRECT`].
     pub call_sites: BTreeMap<String, Vec<String>>,
+    /// What `--why` has found below the function so far.
+    pub why: Option<CalleeTree>,
 }
 
 /// The name of a callee that is reached through a pointer, where it has no better one.

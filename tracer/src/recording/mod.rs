@@ -4,6 +4,7 @@
 //! interval, or a range of time from the [`History`].
 
 mod awaits;
+mod callee_tree;
 mod counters;
 mod details;
 pub mod file;
@@ -40,6 +41,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 pub(crate) use awaits::{AsyncTally, AwaitPath, AwaitSite, AwaitTime, SUSPENDED};
+pub(crate) use callee_tree::{CalleeTree, Finding, TreeRow, Watched};
 pub use counters::{Counted, PerfCounter};
 pub(crate) use details::{
     CallValues, DetailedUpdate, Expressions, FunctionDetails, GroupedSample, INDIRECT, Listed, ObjectFile, Parameter,
@@ -222,6 +224,10 @@ impl Recording {
     pub(crate) fn details(&self, id: FunctionId) -> &FunctionDetails {
         static NONE: LazyLock<FunctionDetails> = LazyLock::new(FunctionDetails::default);
         self.function_details.get(&id).unwrap_or(&NONE)
+    }
+
+    pub(crate) fn has_callee_tree(&self) -> bool {
+        (0..self.functions().len() as FunctionId).any(|id| self.details(id).why.is_some())
     }
 
     pub(crate) fn object(&self, name: &str) -> Option<&ObjectFile> {

@@ -250,6 +250,10 @@ impl Collector {
         Ok(())
     }
 
+    pub fn unwinder(&mut self) -> &mut Unwinder {
+        &mut self.sampler.unwinder
+    }
+
     pub fn resolve_dynamic_awaits(&mut self, capture: &mut Capture, names: &mut Names) -> Result<()> {
         awaits::resolve_dynamic(&mut names.awaits, capture, &mut self.sampler.unwinder)
     }

@@ -15,7 +15,7 @@ use super::collect::Collector;
 use super::debug_facts::{DebugFacts, Facts};
 use super::no_calls::TraceState;
 use super::signals::SignalListener;
-use super::{Command, Message, Session, target};
+use super::{Command, Message, Session, target, why};
 use crate::internal::capture::{SweepMode, WRITER_SIGNAL, now_ns};
 use crate::internal::recording::DetailedUpdate;
 use crate::internal::words::plural;
@@ -81,6 +81,7 @@ impl Session {
     }
 
     async fn trace(&mut self, commands: &mut UnboundedReceiver<Command>) -> Result<Stop> {
+        self.follow_slow_calls(&mut DetailedUpdate::default(), false)?;
         let start = Instant::now();
         let every = |period| {
             let mut timer = interval_at(start + period, period);
@@ -91,6 +92,7 @@ impl Session {
         let deadline = self.request.duration.and_then(|duration| start.checked_add(duration));
         let ring = target::readable(self.capture.ring_descriptor()?)?;
         let (mut count, mut polls) = (0u64, every(NAMING_POLL));
+        let mut cost_polls = every(why::COST_POLL);
         let mut writers = SignalListener::new([WRITER_SIGNAL])?;
         loop {
             if let Some(reason) = self.early_end.take() {
@@ -117,6 +119,9 @@ impl Session {
                     self.capture.start_period();
                     self.end_interval_if_named()?;
                     ticks.reset();
+                }
+                _ = cost_polls.tick(), if self.why.as_ref().is_some_and(why::Why::is_timing_callees) => {
+                    self.watch_cost_of_timers()?;
                 }
                 _ = polls.tick(), if self.held_update.is_some() => self.end_interval_if_named()?,
                 _ = ticks.tick() => if view_keeps_up && self.held_update.is_none() {
@@ -178,6 +183,7 @@ impl Session {
             now_ns,
             Some(NAMING_TIMEOUT),
         )?;
+        self.follow_slow_calls(&mut update, false)?;
         // Stop tracing the descendants that have exited, since their pids may be reused.
         let gone = self.descendants.extract_if(.., |&mut (pid, start)| target::start_time(pid) != Some(start));
         gone.collect::<Vec<_>>().into_iter().try_for_each(|(pid, _)| self.capture.unlist_process(pid))?;
@@ -189,6 +195,7 @@ impl Session {
         let Collector { functions, pending, .. } = &mut self.collector;
         let details = facts.details.into_iter().filter_map(|(number, it)| Some((functions.get(number)?.id, it)));
         pending.details.functions.extend(details);
+        self.why.iter_mut().for_each(|why| why.details.extend(pending.details.functions.clone()));
         for note in facts.notes.into_iter().filter(|note| self.notes.insert(note.clone())) {
             self.to_view.send(Message::Note(note));
         }
@@ -245,6 +252,7 @@ impl Session {
             now_ns,
             None,
         )?;
+        self.follow_slow_calls(&mut update, true)?;
         self.to_view.send(Message::Update(Box::new(update)));
         log::debug!("read the last totals");
 

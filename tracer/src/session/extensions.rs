@@ -14,4 +14,5 @@ pub(crate) struct Extensions {
     pub span: Option<SpanQuery>,
     /// `--inlined`.
     pub inlined: bool,
+    pub why: Option<super::WhyRequest>,
 }

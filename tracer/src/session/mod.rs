@@ -33,6 +33,7 @@ mod start;
 mod target;
 mod values;
 mod view_queue;
+mod why;
 
 use std::process::{self, Child, ExitStatus};
 
@@ -50,6 +51,7 @@ pub(crate) use restarts::Followed;
 use rustc_hash::FxHashSet;
 pub use target::{name_of, process_of};
 use tokio::time::Instant;
+pub(crate) use why::WhyRequest;
 
 use self::budget::Budget;
 use self::collect::Collector;
@@ -77,6 +79,7 @@ struct Session {
     capture: Capture,
     costs: Costs,
     budget: Option<Budget>,
+    why: Option<why::Why>,
     collector: Collector,
     to_view: ViewQueue,
     /// The update that ends an interval, held until its stacks are named, and the time at which it was made.

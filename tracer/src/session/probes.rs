@@ -18,7 +18,8 @@ use crate::internal::binary::{Binary, require_intact, while_intact};
 use crate::internal::capture::Capture;
 use crate::internal::names::bare_name;
 use crate::internal::plan::{
-    Costs, Names, Options, Plan, SchedulerProbes, ValuePlanner, ValueRequest, WantedSpans, file_id,
+    Code, Costs, Names, Options, OutgoingCall, Plan, SchedulerProbes, TimedCalls, ValuePlanner, ValueRequest,
+    WantedSpans, file_id,
 };
 use crate::internal::recording::{Expressions, ObjectFile, Skipped, Weight};
 use crate::internal::symbols::{FileMatches, Found, FoundPairs, InlinedScope, Query, SpanMatch, target_files};
@@ -46,6 +47,8 @@ pub struct Probes {
     /// The programs are those that run actions, or are going to be.
     can_run_spans: bool,
     can_run_futures: bool,
+    /// With `--why`: the number of the function that it follows, and the calls that it times.
+    timers: Option<(u32, Vec<TimedCalls>)>,
     inlined: InlinedScope,
     query: Query,
     options: Options,
@@ -65,7 +68,7 @@ impl Probes {
     }
 
     pub(crate) fn find_with(request: &Request, extensions: Extensions) -> Result<Self> {
-        let Extensions { mut expressions, max_string, forbids_text, span, inlined } = extensions;
+        let Extensions { mut expressions, max_string, forbids_text, span, inlined, why } = extensions;
         let inlined = if inlined { InlinedScope::All } else { InlinedScope::Unmatched };
         expressions.by.extend(request.by.map(|by| by.to_string()));
         let limits = ValueRequest { forbids_text, ..ValueRequest::default() };
@@ -79,7 +82,7 @@ impl Probes {
             None => (select(&query, span.as_ref(), inlined)?, Vec::new()),
         };
         let mut spans = WantedSpans { counted: std::mem::take(&mut pairs.spans), parents: Vec::new() };
-        refuse_callees(request.callees, &spans.counted)?;
+        refuse_callees(request.callees.then_some("--callees").or(why.map(|_| "--why")), &spans.counted)?;
         profiled.iter().for_each(|binary| binary.fetch_debug_info());
         let profiled_files = profiled.iter().map(|binary| binary.name().to_owned()).collect();
         if request.sample_bytes() > 0 {
@@ -125,6 +128,7 @@ impl Probes {
             spans,
             can_run_spans,
             can_run_futures,
+            timers: why.map(|_| Default::default()),
             inlined,
             not_functions: skipped,
         };
@@ -153,6 +157,7 @@ impl Probes {
         );
         self.plan.add_spans(&self.spans, &options, &mut self.values, &processes, &mut self.names)?;
         self.values.add_programs(&mut self.plan)?;
+        self.timers.iter().for_each(|(row, calls)| self.plan.add_callee_timers(*row, calls, &options, &processes));
         self.plan.skipped.extend_from_slice(&self.not_functions);
         let plan_scheduler = |binary: &Arc<Binary>| {
             SchedulerProbes::new(binary, &options, &processes).map_err(|why| {
@@ -178,7 +183,14 @@ impl Probes {
     /// What the BPF programs must be able to do for this plan.
     pub(super) fn features(&self) -> Features {
         let (actions, futures, values) = (self.can_run_spans, self.can_run_futures, !self.values.request().is_empty());
-        Features { actions, futures, values, goroutines: !self.go_files().is_empty(), ..Features::default() }
+        Features {
+            actions,
+            futures,
+            values,
+            why: self.timers.is_some(),
+            goroutines: !self.go_files().is_empty(),
+            ..Features::default()
+        }
     }
 
     /// The expressions in force, for the views.
@@ -288,7 +300,7 @@ impl Probes {
         let query = with_pattern(&self.query, pattern, files_of(&self.counted, &self.spans));
         let Selection { functions: found, pairs } = search_widely(Query { regex: false, ..query }, self.inlined)?;
         pairs.require_pairs()?;
-        refuse_callees(self.options.callees, &pairs.spans)?;
+        refuse_callees(self.options.callees.then_some("--callees"), &pairs.spans)?;
         if let Some(span) = pairs.spans.first().filter(|_| !self.can_run_spans) {
             let option = if span.inlined().is_some() || span.is_async() { "--inlined, or with " } else { "" };
             bail!("start funclat again with {option}{pattern} among its patterns");
@@ -328,6 +340,25 @@ impl Probes {
         self.replan(capture, costs)
     }
 
+    /// The calls that a function makes, by index, or why it can't be probed.
+    pub(super) fn calls_of(&self, code: &Code) -> Result<BTreeMap<u32, OutgoingCall>, String> {
+        let processes = Processes { query: &self.query, is_everywhere: self.is_everywhere };
+        while_intact(&[&code.binary], || code.calls(&self.options, &processes)).map_err(|error| error.to_string())?
+    }
+
+    /// Attaches a plan that times these calls below the function that the kernel knows by `number`.
+    pub(super) fn time_callees(
+        &mut self,
+        number: u32,
+        calls: Vec<TimedCalls>,
+        capture: &mut Capture,
+        costs: &Costs,
+    ) -> Result<()> {
+        let files: Vec<_> = calls.iter().map(|it| Arc::clone(&it.caller.binary)).collect();
+        self.timers = Some((number, calls));
+        while_intact(&files.iter().map(Arc::as_ref).collect::<Vec<_>>(), || self.replan(capture, costs))?
+    }
+
     pub(super) fn replan(&mut self, capture: &mut Capture, costs: &Costs) -> Result<()> {
         self.make_plan()?;
         self.attach(capture, costs)
@@ -336,6 +367,7 @@ impl Probes {
     /// Leaves a file out of the next plan, and tells whether any call could still be counted.
     pub(super) fn forget_file(&mut self, binary: &Binary) -> bool {
         self.profiled.retain(|it| file_id(it) != file_id(binary));
+        self.timers.iter_mut().for_each(|(_, calls)| calls.retain(|it| file_id(&it.caller.binary) != file_id(binary)));
         for files in [&mut self.counted, &mut self.parents] {
             files.retain(|file| file_id(&file.binary) != file_id(binary));
         }

@@ -41,14 +41,14 @@ pub fn select(query: &Query, span: Option<&SpanQuery>, inlined: InlinedScope) ->
     Ok(Selection { functions, pairs })
 }
 
-pub fn refuse_callees(has_callees: bool, spans: &[SpanMatch]) -> Result<()> {
-    let Some(span) = spans.first().filter(|_| has_callees) else { return Ok(()) };
+pub fn refuse_callees(option: Option<&str>, spans: &[SpanMatch]) -> Result<()> {
+    let Some((span, option)) = spans.first().zip(option) else { return Ok(()) };
     let why = match span.inlined().is_some() {
         true => format!("{} is inlined, so its calls are its hosts'; --lines shows", bare_name(&span.name)),
         false if span.is_async() => format!("{} is async; its awaits and its samples show", bare_name(&span.name)),
         false => "a span has no code of its own; its samples show".to_owned(),
     };
-    bail!(UsageError(format!("--callees probes the calls in a function's code, and {why} where its time goes")))
+    bail!(UsageError(format!("{option} probes the calls in a function's code, and {why} where its time goes")))
 }
 
 pub fn files_of<'a>(functions: &'a [FileMatches], spans: &'a WantedSpans) -> impl Iterator<Item = &'a Arc<Binary>> {

@@ -50,6 +50,7 @@ impl Session {
         };
         // A command does not run yet, so the start takes nothing from it.
         let pace = request.budget.filter(|_| command.is_none()).and_then(Pace::if_busy);
+        let why = extensions.why.map(super::why::Why::new);
         let mut probes = Probes::find_with(&request, extensions)?;
         probes.require_native()?;
         probes.pairs.require_pairs()?;
@@ -142,6 +143,7 @@ impl Session {
             capture,
             costs,
             budget,
+            why,
             collector,
             to_view,
             held_update: None,
@@ -196,7 +198,11 @@ fn config(request: &Request, probes: &Probes, pids: &[u32]) -> Config {
         functions: probes.names.function_count() + spare * SPARE_FUNCTIONS,
         // Planning around a refused instruction can take a few more sites. So can replacing a uretprobe that is no
         // longer safe once the probes have to be set in every process.
-        sites: site_count + site_count / 8 + 16 + SITES_PER_URETPROBE * uretprobes + spare * SPARE_SITES,
+        sites: site_count
+            + site_count / 8
+            + 16
+            + SITES_PER_URETPROBE * uretprobes
+            + spare.max(probes.features().why.into()) * SPARE_SITES,
         is_changeable: true,
         open_calls: request.open_calls,
         // At a high rate, the samples of one deep stack would fill the small ring in a tenth of a second.

@@ -45,6 +45,7 @@ pub(crate) use ongoing_waits::process_name;
 pub use sampler::Sampler;
 pub(crate) use snapshot::snapshot_of;
 pub use snapshot::{ThreadStack, snapshot};
+pub(crate) use symbolizer::Symbolizer;
 pub use symbolizer::function_frame;
 pub use unwind::{Location, StackTrace, Unwinder};
 pub(crate) use worker::{EarlierCall, SampleBatch, Suspensions};

@@ -1,8 +1,11 @@
 //! The end of the report: typical calls beside the slow ones, and the stacks that make the difference.
 
+mod tree;
 mod verdict;
 mod waits;
 
+pub(super) use self::tree::write as write_tree;
+pub(crate) use self::tree::{TREE_HEADINGS, tree_lines};
 pub(super) use self::verdict::{write as write_verdict, write_next};
 use self::waits::place;
 pub(super) use self::waits::{queue_sentence, wait_phrase, waker_sentences};

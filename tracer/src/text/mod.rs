@@ -29,6 +29,7 @@ pub(crate) use comparison::{comparison_in_range, percent_change, profile_compari
 pub use counters::CounterTable;
 pub(crate) use detail::call_sites;
 pub use explanation::cause_sentences;
+pub(crate) use explanation::{TREE_HEADINGS, tree_lines};
 pub(crate) use lines::{LineListing, ListingLimits};
 pub(crate) use listing::full_listing;
 pub use listing::{listing, probe_plan};

@@ -60,6 +60,7 @@ pub fn report(view: &View, style: Style) -> String {
     calls::write_slowest(&mut page, &context);
     calls::write_running(&mut page, &context);
     explanation::write(&mut page, &context, &worst);
+    explanation::write_tree(&mut page, &context);
     if view.is_profile() {
         super::profile::write(&mut page, view);
     }

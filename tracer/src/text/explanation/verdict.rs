@@ -1,10 +1,13 @@
 //! The report's first words, which are to stand alone in a ticket; and its last, the next command worth running.
 
+use super::tree::difference;
 use super::waits::{wait_phrase, who};
 use super::{awaits, slow_label};
-use crate::internal::analysis::{Cause, ENOUGH_SAMPLES, Explanation, has_untraced_waits, is_own_code};
+use crate::internal::analysis::{Cause, ENOUGH_SAMPLES, Explanation, has_untraced_waits, is_own_code, leaf_cause};
 use crate::internal::names::bare_name;
-use crate::internal::recording::{About, CallKind, Frame, Function, Link, OpenCall, State, View, WaitNotes};
+use crate::internal::recording::{
+    About, CallKind, CalleeTree, Finding, Frame, Function, Link, OpenCall, State, View, WaitNotes,
+};
 use crate::internal::text::chain::{is_named, is_runtime, short_name};
 use crate::internal::text::page::Page;
 use crate::internal::text::report::ReportContext;
@@ -23,7 +26,10 @@ const HIGH_HZ: u32 = 997;
 pub fn write(page: &mut Page, context: &ReportContext, explanation: Option<&Explanation>) {
     let verdict = match (stuck(context, explanation), explanation) {
         (Some(call), _) => stuck_sentence(context, call),
-        (None, Some(it)) => format!("{} {}", latency_sentence(page, context, it), cause_sentence(&context.view, it)),
+        (None, Some(it)) => {
+            let cause = tree_sentence(&context.view, it).unwrap_or_else(|| cause_sentence(&context.view, it));
+            format!("{} {cause}", latency_sentence(page, context, it))
+        }
         (None, None) => return,
     };
     page.gap();
@@ -103,6 +109,29 @@ fn cause_sentence(view: &View, Explanation { function, slow, causes, .. }: &Expl
     }
 }
 
+/// Names the greatest cause that `--why` has found, unless the slow calls mostly wait for a CPU, which it leaves out.
+fn tree_sentence(view: &View, Explanation { function, causes, .. }: &Explanation) -> Option<String> {
+    let tree = view.recording.details(*function).why.as_ref().filter(|_| view.group().is_none())?;
+    let at = tree.main_cause().filter(|_| !causes.iter().any(|it| it.state == State::RunQueue && it.share >= 0.5))?;
+    let (leaf, path) = (&tree.rows[at], tree.path(at));
+    let mut names: Vec<_> = path.iter().skip(1).filter(|row| !row.is_own()).map(|row| short_name(&row.name)).collect();
+    if names.len() > 4 {
+        names.splice(1..names.len() - 2, ["…".to_owned()]);
+    }
+    let callee = match (leaf.is_own(), names.join(" > ")) {
+        (true, names) if names.is_empty() => "its own code".to_owned(),
+        (true, names) => format!("the own code of {names}"),
+        (false, names) => format!("{names}, which {}", difference(leaf)),
+    };
+    let cause = leaf_cause(view, *function, tree, at).filter(|_| leaf.finding != Finding::MoreOften);
+    let doing = cause.map(|cause| {
+        let frames: Vec<_> = cause.stack().iter().map(|&(frame, _)| frame).collect();
+        let state = wait_phrase(cause.state, cause.notes().go_wait);
+        format!("; it is spent {state}{}{}", place(&frames), root_cause(view, &cause).unwrap_or_default())
+    });
+    Some(format!("{} of the extra time is in {callee}{}.", percent(leaf.excess_share()), doing.unwrap_or_default()))
+}
+
 /// What lies behind a wait, if one thing does for half of it or more.
 fn root_cause(view: &View, cause: &Cause) -> Option<String> {
     let (waker, _) = cause.waker?;
@@ -158,6 +187,10 @@ fn next(context: &ReportContext, explanation: Option<&Explanation>) -> Option<(&
         None
     } else if has_untraced_waits(view.period, slow) && slow.calls.mean_ns()? >= 100_000 {
         Some(("to see where the slow calls wait", again(about, &["--off-cpu"])))
+    } else if let Some(tree) = &view.recording.details(*function).why {
+        let has = |finding| tree.rows.iter().any(|row| row.finding == finding);
+        let can_go_deeper = has(Finding::TooDeep) && tree.rows.iter().all(|row| row.depth < CalleeTree::DEEPEST);
+        can_go_deeper.then(|| ("to go deeper", again(about, &[&format!("--why={}", CalleeTree::DEEPEST)])))
     } else if computes && slow.samples < ENOUGH_SAMPLES {
         let would_do = slow.calls.sum_ns >= ENOUGH_SAMPLES * 1_000_000_000 / u64::from(HIGH_HZ);
         (would_do && about.sample_hz < HIGH_HZ)

@@ -212,6 +212,7 @@ impl Model {
             Tab::Callees | Tab::Counters if state.group.is_some() => {
                 List { empty_message: "These are not kept by group. Esc shows all groups.".into(), ..List::default() }
             }
+            Tab::Callees if let Some(tree) = lists::callee_tree(&view, &self.selection) => tree,
             Tab::Callees => lists::callees(recording, &self.selection, state.compares),
             Tab::Groups => lists::groups(recording.about(), &tally(whole, &self.selection.ids), &self.selection),
             Tab::Counters => lists::counters(recording.about(), &self.selection),
@@ -280,7 +281,7 @@ pub fn offered_tabs(recording: &Recording, state: &UiState) -> Vec<Tab> {
     }
     let about = recording.about();
     let is_offered = |tab: &Tab| match tab {
-        Tab::Callees => about.callees,
+        Tab::Callees => about.callees || recording.has_callee_tree(),
         Tab::Groups => about.by.is_some(),
         Tab::Counters => !about.counters.is_empty(),
         Tab::Lines => recording.has_lines() || recording.lines.is_some(),

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
-use super::awaits;
 use super::columns::{
     OUT_OF_RANGE, Result, Rows, UNEVEN, column, from_nullable, into_map, nullable_string_reader, nullable_strings,
     rows, sparse, string_reader, strings, to_nullable,
@@ -13,6 +12,7 @@ use super::columns::{
 use super::details_schema as schema;
 use super::encode::table;
 use super::enums::{Numbered, unknown};
+use super::{awaits, callee_trees};
 use crate::internal::recording::file::DecodeError;
 use crate::internal::recording::file::footprint::{list_bytes, map_bytes};
 use crate::internal::recording::{
@@ -56,6 +56,7 @@ pub fn encode(update: &DetailedUpdate) -> Option<schema::Details> {
         }),
         tallies: table(&details.tallies, encode_tallies),
         async_tallies: awaits::encode(details.tallies.iter()),
+        callee_trees: callee_trees::encode(details.functions.iter()),
         calls: encode_calls(update.calls().map(|(_, values)| values).collect(), &mut names),
         open_calls: encode_calls(update.open_calls().map(|(_, values)| values).collect(), &mut names),
         names: table(names.0, |rows| strings(rows, |name| name)),
@@ -155,6 +156,7 @@ pub fn decoded_bytes(details: &schema::Details) -> usize {
         + details.objects.as_ref().map_or(0, |it| map_bytes::<String, ObjectFile>(1, it.modified_unix_s.len()))
         + details.tallies.as_ref().map_or(0, tallies)
         + details.async_tallies.as_ref().map_or(0, awaits::decoded_bytes)
+        + details.callee_trees.as_ref().map_or(0, callee_trees::decoded_bytes)
         + details.calls.iter().chain(&details.open_calls).map(calls).sum::<usize>()
 }
 
@@ -170,6 +172,9 @@ pub fn decode(details: schema::Details, update: &mut DetailedUpdate) -> Result<(
         .expressions
         .map(|schema::Expressions { show, by, filter, reads_text }| Expressions { show, by, filter, reads_text });
     update.details.functions = into_map(decode_functions(details.functions.unwrap_or_default()).into_vec()?)?;
+    for (function, tree) in callee_trees::decode(details.callee_trees.unwrap_or_default()).into_vec()? {
+        update.details.functions.get_mut(&function).ok_or(OUT_OF_RANGE)?.why = Some(tree);
+    }
     update.details.objects = into_map(decode_objects(details.objects.unwrap_or_default()).into_vec()?)?;
     update.details.tallies = into_map(decode_tallies(details.tallies.unwrap_or_default()).into_vec()?)?;
     for (function, futures) in into_map(awaits::decode(details.async_tallies.unwrap_or_default()).into_vec()?)? {

@@ -29,6 +29,9 @@ pub struct Details {
     pub objects: Option<Objects>,
     #[prost(message, optional, tag = "40")]
     pub async_tallies: Option<super::awaits::AsyncTallies>,
+    /// Each is of one of `functions`.
+    #[prost(message, optional, tag = "41")]
+    pub callee_trees: Option<super::callee_trees::CalleeTrees>,
 }
 
 #[derive(PartialEq, Message)]

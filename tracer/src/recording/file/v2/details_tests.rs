@@ -16,10 +16,12 @@ fn announcement() -> DetailedUpdate {
     let mut update = DetailedUpdate::from(Update { functions, stacks: vec![vec![]], ..Update::default() });
     update.details.functions.insert(1, FunctionDetails { kind: CallKind::Span, ..FunctionDetails::default() });
     let call_sites = [("f".into(), vec!["a.c:1".into(), "a.c:2".into()]), ("g".into(), vec!["b.c:3".into()])].into();
-    update
-        .details
-        .functions
-        .insert(0, FunctionDetails { kind: CallKind::Inlined, instances: 3, skipped_instances: 1, call_sites });
+    let [all, slow, typical] = [1, 4, 7].map(|calls| Watched { calls, count: calls + 1, sum_ns: calls + 2 });
+    let (at, finding) = (Some("a.c:1".into()), Finding::MoreOften);
+    let callee = TreeRow { depth: 1, name: "f".into(), at, inlined: None, all, slow, typical, excess: 900, finding };
+    let why = Some(CalleeTree { slow_from_ns: 5, rows: vec![TreeRow::default(), callee] });
+    let details = FunctionDetails { kind: CallKind::Inlined, instances: 3, skipped_instances: 1, call_sites, why };
+    update.details.functions.insert(0, details);
     update.details.objects.insert("app".into(), ObjectFile { build_id: Some("ab".into()), modified_unix_s: 7 });
     update.details.expressions = Some(by("table"));
     update
@@ -39,10 +41,12 @@ fn second(number: u64, key: &str) -> DetailedUpdate {
         let tally = update.slice.tallies.entry(function).or_default();
         tally.latency.record(9);
         tally.groups.insert(key.into(), tally.latency.clone());
+        let path = [Some("Sleep".into()), None].map(|on| AwaitSite { at: "a.rs:3".into(), on }.into());
+        let awaits = [(path.into(), AwaitTime { count: 5, sum_ns: 6, cancelled: 7 })].into();
         let details = TallyDetails {
             filtered: 5 + u64::from(function),
             unreadable: [("s".into(), 2)].into(),
-            ..TallyDetails::default()
+            futures: AsyncTally { polls: 1, polling_ns: 2, longest_poll_ns: 3, long_polls: 4, awaits },
         };
         update.details.tallies.insert(function, details);
     }

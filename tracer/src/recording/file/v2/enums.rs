@@ -1,7 +1,9 @@
 //! The numbers that stand for enum values in a file. Never change or reuse one.
 
 use crate::internal::recording::file::DecodeError;
-use crate::internal::recording::{Activity, CallKind, Exit, FrameKind, PerfCounter, ProbeRole, WaitKind, Weight};
+use crate::internal::recording::{
+    Activity, CallKind, Exit, Finding, FrameKind, PerfCounter, ProbeRole, WaitKind, Weight,
+};
 
 pub trait Numbered: Sized {
     fn number(&self) -> u32;
@@ -37,6 +39,8 @@ numbered!(PerfCounter, "counter": PageFaults = 0, ContextSwitches = 1, CpuMigrat
     CacheMisses = 5, BranchMisses = 6);
 numbered!(Weight, "profile kind": Cpu = 0, OffCpu = 1, Wall = 2, Block = 3, Mutex = 4, Heap = 5, Allocated = 6);
 numbered!(CallKind, "call kind": Function = 0, Span = 1, Inlined = 2, Async = 3);
+numbered!(Finding, "finding": Minor = 0, Followed = 1, OwnCode = 2, MoreOften = 3, Library = 4, TooShort = 5, TooDeep = 6,
+    Unprobeable = 7, Spread = 8, Unfinished = 9, NoExcess = 10);
 numbered!(Exit, "exit kind": Sites = 0, Uretprobe = 1);
 numbered!(ProbeRole, "probe role": Entry = 0, Return = 1, FollowedJump = 2, TruncatingJump = 3, Loop = 4, Callee = 5);
 numbered!(FrameKind, "frame kind": User = 0, Inline = 1, Kernel = 2, Marker = 3);

@@ -5,6 +5,7 @@
 //! refuses the file. A new column must be sparse, since older files lack it.
 
 mod awaits;
+mod callee_trees;
 mod columns;
 mod decode;
 mod details;

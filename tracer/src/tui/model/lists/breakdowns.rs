@@ -4,17 +4,34 @@ use std::cmp::Reverse;
 
 use super::{Link, List, ListEntry};
 use crate::internal::names::bare_name;
-use crate::internal::recording::{About, Bucket, CalleeTime, Recording, Tally};
-use crate::internal::text::call_sites;
+use crate::internal::recording::{About, Bucket, CalleeTime, Recording, Tally, View};
 use crate::internal::text::{CounterTable, group_caveat, key};
+use crate::internal::text::{TREE_HEADINGS, call_sites, tree_lines};
 use crate::internal::tui::model::RowSelection;
 use crate::internal::words::{count, duration, percent_of, plural};
 
 const SELF: &str = "(self)";
 
+/// What `--why` has found below a selected function.
+pub fn callee_tree(view: &View, selection: &RowSelection) -> Option<List> {
+    let (id, tree) = selection.ids.iter().find_map(|&id| Some((id, view.recording.details(id).why.as_ref()?)))?;
+    let heading = format!("callee, in calls of {} or more", duration(tree.slow_from_ns));
+    let lines = tree_lines(&View { range: None, ..*view }, id, tree);
+    Some(List::new(&[&TREE_HEADINGS[..], &[&heading]].concat(), "", &lines, |line| ListEntry {
+        figures: line.figures.to_vec(),
+        name: " ".repeat(line.row.depth as usize) + &line.label,
+        details: if line.sentences.is_empty() { vec![line.row.name.clone()] } else { line.sentences.clone() },
+        link: (!line.row.is_own()).then(|| Link::Name(line.row.name.clone())),
+        ..ListEntry::default()
+    }))
+}
+
 pub fn callees(recording: &Recording, selection: &RowSelection, compares: bool) -> List {
     if !recording.about().callees {
-        return List { empty_message: "Callees are timed only with --callees.".into(), ..List::default() };
+        return List {
+            empty_message: "Callees are timed only with --callees, or where --why follows them.".into(),
+            ..List::default()
+        };
     }
     let times = |range_ns, calls: &Bucket| {
         let mut times = selection.tally.callees_within(range_ns);

@@ -6,7 +6,7 @@ mod lines;
 mod profile;
 mod top;
 
-pub use breakdowns::{callees, counters, groups};
+pub use breakdowns::{callee_tree, callees, counters, groups};
 pub use calls::{running, slowest};
 pub use lines::lines;
 pub use profile::profile;
