@@ -262,7 +262,8 @@ impl<'a> Walk<'_, 'a> {
         let (side, state) = (usize::from(all > 0.0), stacks[0].state);
         let of_side = |stacks: &[ScaledStack<'a>]| Vec::from_iter(stacks.iter().copied().filter(|it| it.side == side));
         let (mut frames, mut below) = (Vec::new(), stacks.to_vec());
-        while state != State::RunQueue {
+        let deepest = if state == State::RunQueue { 0 } else { DEEPEST };
+        while frames.len() < deepest {
             let (branches, _) = self.search.branches(&below, frames.len());
             let share = |branch: &[ScaledStack]| change(branch) / all;
             let Some(branch) = branches.into_iter().max_by(|left, right| share(left).total_cmp(&share(right))) else {

@@ -35,9 +35,7 @@ function chosenBars() {
 
 /** @param {Partial<View>} changes */
 function change(changes) {
-  // The first row can change in a live trace, and a selection is of the function that it was made in.
-  const pinned = changes.calls || changes.group || changes.focus?.length ? { functionId: chosenFunction()?.id ?? null } : {};
-  Object.assign(state.view, pinned, changes);
+  Object.assign(state.view, changes);
   draw();
   if (!state.drag) saveView(state.view);
 }
@@ -65,6 +63,7 @@ function draw() {
   drawFunctions(trace, chosen, view, choose, sort);
   byId("function").hidden = !chosen;
   if (!chosen) return;
+  // The first row can change in a live trace, and the page must not jump to another function.
   view.functionId = chosen.id;
   drawFacts(chosen);
   const [group, bars] = [chosenGroup(), chosenBars()];

@@ -75,6 +75,7 @@ pub fn summary(view: &View, breakdown: &Breakdown) -> String {
         text += &format!(", {} of a CPU", percent_of(all.amount, view.period.duration_ns()));
     }
     text += &format!(", {}.", basis(breakdown));
+    text.extend(idle.map(|idle| format!(" This leaves out {idle}.")));
     if matches!(weight, Weight::Wall | Weight::OffCpu | Weight::Block) {
         let mut states: Vec<_> = breakdown.states.iter().collect();
         states.sort_by_key(|(_, ns)| std::cmp::Reverse(**ns));
@@ -82,7 +83,6 @@ pub fn summary(view: &View, breakdown: &Breakdown) -> String {
             states.iter().map(|&(&state, &ns)| format!("{} {}", percent(breakdown.share(ns)), state_phrase(state)));
         text += &format!(" Summed over threads, it is {}.", phrases.collect::<Vec<_>>().join(", "));
     }
-    text.extend(idle.map(|idle| format!(" This leaves out {idle}.")));
     text
 }
 
