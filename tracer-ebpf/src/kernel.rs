@@ -338,7 +338,7 @@ impl<const IS_PLAIN: bool> Machine for Kernel<IS_PLAIN> {
 
     #[inline(always)]
     fn ascend(&self, thread: Key, frame: u64) -> bool {
-        why::ascend(thread.tag(), frame) != 0
+        tracer_common::opaque(why::ascend(thread.tag(), frame).into()) != 0
     }
 
     #[inline(always)]

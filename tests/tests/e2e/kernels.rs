@@ -56,6 +56,15 @@ fn the_programs_load_and_time_async_calls() {
 }
 
 #[test]
+fn the_programs_load_and_time_callees_for_why() {
+    let options = "--why --range 0.. --counters cs --under main --by arg0";
+    let traced = Sandbox::with("stacks/lock_chain.c")
+        .trace(&format!("-x ./lock_chain {options} commit -- ./lock_chain sleep 100"));
+    let locks = traced.function("commit").rows("callees").into_iter().find(|it| it.is_called("pthread_mutex_lock"));
+    assert!(locks.is_some_and(|it| it.number("count") == it.number("calls")), "{}", traced.output);
+}
+
+#[test]
 fn the_programs_load_and_read_text_and_the_kernels_fields() {
     let options = r#"--by 'sql(str(arg0))' --by worker --where 'str(arg0) ~ "ELECT"' --show ret --by title"#;
     let traced = Sandbox::with("values/raw.c").trace(&format!("-x ./raw {options} take -- ./raw words"));

@@ -72,4 +72,5 @@ mod unnamed;
 mod value_views;
 mod values;
 mod which_file;
+mod why;
 mod workloads;

@@ -1,7 +1,7 @@
 //! What the samples say of a place at which `--why` has ended.
 
 use super::{Cause, Explanation};
-use crate::internal::recording::{Bound, CalleeTree, Finding, Frame, FunctionId, LatencyRange, View};
+use crate::internal::recording::{Bound, CalleeTree, Finding, Frame, FunctionId, LatencyRange, State, View};
 
 /// The greatest cause of extra time in the stacks that pass through the tree's row at `at`.
 pub(crate) fn leaf_cause<'a>(view: &View<'a>, function: FunctionId, tree: &CalleeTree, at: usize) -> Option<Cause<'a>> {
@@ -19,6 +19,9 @@ pub(crate) fn leaf_cause<'a>(view: &View<'a>, function: FunctionId, tree: &Calle
         from_it.peek().is_some() && from_it.all(|frame| is_named_alike || !others.contains(&&frame.name))
     };
     let causes = Explanation::of_stacks(&view, function, passes)?.causes;
-    // A cause is the leaf's if it has a good part of the time that the probes found there.
-    causes.into_iter().next().filter(|cause| cause.samples > 0 && cause.slow_ns as f64 >= leaf.slow.ns_a_call() / 4.0)
+    // The probes' times leave out waits for a CPU. A cause is the leaf's if it has a good part of what they found there.
+    causes
+        .into_iter()
+        .find(|cause| cause.state != State::RunQueue)
+        .filter(|cause| cause.samples > 0 && cause.slow_ns as f64 >= leaf.slow.ns_a_call() / 4.0)
 }

@@ -19,6 +19,7 @@ mod stacks;
 mod startup;
 mod threads;
 mod tui;
+mod why;
 
 use std::num::NonZeroUsize;
 use std::os::unix::process::CommandExt;
@@ -36,6 +37,7 @@ const TOPICS: &[Topic] = &[
     calls::TOPIC,
     expressions::TOPIC,
     futures::TOPIC,
+    why::TOPIC,
     rocksdb::TOPIC,
     startup::TOPIC,
     debug_info::TOPIC,

@@ -126,9 +126,9 @@ fn judge_callee(row: &TreeRow, code: Option<&Code>, probe_ns: u64) -> Finding {
     }
 }
 
-/// Whether the additional calls, at their usual length, make up most of the callee's excess.
+/// Whether the number of calls has grown by the square of what their length has, or more.
 fn is_called_more_often(slow: &Watched, typical: &Watched) -> bool {
-    let usual_ns = typical.sum_ns as f64 / typical.count.max(1) as f64;
-    let more_ns = (slow.times_a_call() - typical.times_a_call()) * usual_ns;
-    typical.times_a_call() >= 0.5 && more_ns >= (slow.ns_a_call() - typical.ns_a_call()) * 2.0 / 3.0
+    let times = slow.times_a_call() / typical.times_a_call();
+    let length = slow.ns_a_call() / typical.ns_a_call() / times;
+    typical.times_a_call() >= 0.5 && times > 1.0 && times >= length * length
 }

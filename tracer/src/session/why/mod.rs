@@ -86,7 +86,7 @@ impl Session {
         if let Some((_, _, search)) = why.followed.as_mut().filter(|_| why.done_at.is_none()) {
             has_moved |= !is_last && search.drop_hot_calls(false);
             let surveyed = search.surveyed();
-            let progress = search.advance(&|code| self.probes.calls_of(code));
+            let progress = search.advance(is_last, &|code| self.probes.calls_of(code));
             progress.into_iter().filter(|_| !is_last).for_each(|line| self.to_view.send(Message::Note(line)));
             has_moved |= search.surveyed() != surveyed;
         }

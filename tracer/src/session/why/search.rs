@@ -122,10 +122,11 @@ impl Search {
     }
 
     /// Ends the surveys that have seen enough, and begins those below them. Returns a line of progress for each step.
-    pub fn advance(&mut self, read: ReadCalls) -> Vec<String> {
+    /// If this `is_last`, what has been seen must do.
+    pub fn advance(&mut self, is_last: bool, read: ReadCalls) -> Vec<String> {
         let mut progress = Vec::new();
         for at in 0..self.levels.len() {
-            if self.levels[at].node.is_some() && self.judge(at) {
+            if self.levels[at].node.is_some() && self.judge(at, is_last) {
                 self.levels[at].node = None;
                 progress.extend(self.descend(at, read));
                 progress.extend(self.surveyed().eq(&0).then(|| "why: done, and its probes are removed".to_owned()));
@@ -135,8 +136,8 @@ impl Search {
     }
 
     /// Compares a level's callees, and tells whether that is final.
-    fn judge(&mut self, at: usize) -> bool {
-        let (level, watched_for) = (&self.levels[at], self.began[at].elapsed());
+    fn judge(&mut self, at: usize, is_last: bool) -> bool {
+        let (level, watched_for) = (&self.levels[at], if is_last { Duration::MAX } else { self.began[at].elapsed() });
         let slow_calls = self.slow.unwrap_or_else(|| Slow::of_tail(&level.survey.traced));
         let cohorts = Cohorts::new(&level.survey.traced, slow_calls);
         let [all, slow, typical] = cohorts.watched(&cohorts.traced());

@@ -109,27 +109,31 @@ fn cause_sentence(view: &View, Explanation { function, slow, causes, .. }: &Expl
     }
 }
 
-/// Names the greatest cause that `--why` has found, unless the slow calls mostly wait for a CPU, which it leaves out.
+/// Names the greatest cause that `--why` has found.
 fn tree_sentence(view: &View, Explanation { function, causes, .. }: &Explanation) -> Option<String> {
     let tree = view.recording.details(*function).why.as_ref().filter(|_| view.group().is_none())?;
-    let at = tree.main_cause().filter(|_| !causes.iter().any(|it| it.state == State::RunQueue && it.share >= 0.5))?;
+    let at = tree.main_cause()?;
     let (leaf, path) = (&tree.rows[at], tree.path(at));
     let mut names: Vec<_> = path.iter().skip(1).filter(|row| !row.is_own()).map(|row| short_name(&row.name)).collect();
     if names.len() > 4 {
         names.splice(1..names.len() - 2, ["…".to_owned()]);
     }
-    let callee = match (leaf.is_own(), names.join(" > ")) {
-        (true, names) if names.is_empty() => "its own code".to_owned(),
-        (true, names) => format!("the own code of {names}"),
-        (false, names) => format!("{names}, which {}", difference(leaf)),
-    };
     let cause = leaf_cause(view, *function, tree, at).filter(|_| leaf.finding != Finding::MoreOften);
     let doing = cause.map(|cause| {
         let frames: Vec<_> = cause.stack().iter().map(|&(frame, _)| frame).collect();
         let state = wait_phrase(cause.state, cause.notes().go_wait);
-        format!("; it is spent {state}{}{}", place(&frames), root_cause(view, &cause).unwrap_or_default())
+        format!(", {state}{}{}", place(&frames), root_cause(view, &cause).unwrap_or_default())
     });
-    Some(format!("{} of the extra time is in {callee}{}.", percent(leaf.excess_share()), doing.unwrap_or_default()))
+    let callee = match (leaf.is_own(), names.join(" > ")) {
+        (true, names) if names.is_empty() => "its own code".to_owned(),
+        (true, names) => format!("the own code of {names}"),
+        (false, names) if doing.is_some() => names,
+        (false, names) => format!("{names}, which {}", difference(leaf)),
+    };
+    let queued: f64 = causes.iter().filter(|it| it.state == State::RunQueue).map(|it| it.share).sum();
+    let apart = (queued >= NOTABLE_SHARE).then(|| format!("Apart from {} waiting for a CPU, ", percent(queued)));
+    let (apart, share) = (apart.unwrap_or_default(), percent(leaf.excess_share()));
+    Some(format!("{apart}{share} of the extra time is in {callee}{}.", doing.unwrap_or_default()))
 }
 
 /// What lies behind a wait, if one thing does for half of it or more.

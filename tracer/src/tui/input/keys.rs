@@ -114,7 +114,7 @@ impl Controls<'_> {
     pub(super) fn open_tab(&mut self, tab: Tab) {
         if !offered_tabs(&self.trace.recording, self.state).contains(&tab) {
             let option = match tab {
-                Tab::Callees => "--callees",
+                Tab::Callees => "--callees or --why",
                 Tab::Counters => "--counters LIST",
                 Tab::Lines => "samples, and a program with debug info",
                 _ if self.trace.is_live() => "--by KEY, which b sets",
