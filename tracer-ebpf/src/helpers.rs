@@ -10,6 +10,13 @@ pub fn cpu() -> u32 {
     unsafe { helpers::bpf_get_smp_processor_id() }
 }
 
+/// Like [`Option::is_some`]. The compiler would test two records at once by an `or` of their addresses, which older
+/// verifiers refuse.
+#[inline(always)]
+pub fn is_some<Record>(record: Option<&Record>) -> bool {
+    tracer_common::opaque(record.is_some().into()) != 0
+}
+
 /// The word at a kernel address, or 0.
 #[inline(always)]
 pub fn read_kernel(address: u64) -> u64 {

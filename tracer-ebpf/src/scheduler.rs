@@ -17,7 +17,7 @@ use tracer_common::waits::WAIT_LOCATIONS;
 use tracer_common::wakers::LONGEST_CHAIN;
 
 use crate::carriers::Runner;
-use crate::helpers::{cpu, read_kernel};
+use crate::helpers::{cpu, is_some, read_kernel};
 use crate::kernel::Kernel;
 use crate::registers::saved_register;
 use crate::stacks::Stack;
@@ -91,7 +91,7 @@ fn waking(context: RawTracePointContext) -> i32 {
     let Some(kernel) = Kernel::armed() else { return 0 };
     let Runner { thread, watched, .. } = Runner::of(&kernel, context.arg(0));
     let thread = thread.filter(|thread| thread.left_at.get() != 0);
-    if thread.is_none() && watched.is_none() {
+    if !is_some(thread) && !is_some(watched) {
         return 0;
     }
     let now = kernel.now();
@@ -150,7 +150,7 @@ fn leave_cpu(kernel: &Kernel, context: &RawTracePointContext, runnable: bool, no
         (thread, watched) = (profile::thread(kernel), None);
     }
     let is_new = !is_known && wakers::is_on(kernel) && (thread.is_some() || wakers::is_target(kernel));
-    if thread.is_none() && watched.is_none() && !is_new {
+    if !is_some(thread) && !is_some(watched) && !is_new {
         return;
     }
     let now = if now == 0 { kernel.now() } else { now };
