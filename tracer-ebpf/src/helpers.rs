@@ -17,6 +17,15 @@ pub fn is_some<Record>(record: Option<&Record>) -> bool {
     tracer_common::opaque(record.is_some().into()) != 0
 }
 
+/// Makes the compiler test the record's address again. It would keep the answer of an earlier test apart from the
+/// address, and older verifiers do not see that the two agree.
+#[inline(always)]
+pub fn retest<Record>(record: Option<&Record>) -> Option<&Record> {
+    let address = tracer_common::opaque(record.map_or(core::ptr::null(), core::ptr::from_ref) as u64);
+    // SAFETY: the address is null, or that of the same record.
+    unsafe { (address as *const Record).as_ref() }
+}
+
 /// The word at a kernel address, or 0.
 #[inline(always)]
 pub fn read_kernel(address: u64) -> u64 {

@@ -7,6 +7,7 @@ use tracer_common::records::Thread;
 use tracer_common::waits::WAIT_LOCATIONS;
 use tracer_common::wakers::Watched;
 
+use crate::helpers::retest;
 use crate::kernel::Kernel;
 use crate::wakers::{self, Woken};
 use crate::{maps, ring};
@@ -72,24 +73,32 @@ pub fn end(
     now: u64,
     copy: impl FnOnce(u64, u64, u64),
 ) {
-    let waiting = thread.filter(|thread| thread.left_at.get() != 0);
-    let late = waiting.and_then(|thread| {
-        let weight = late_weight(thread, now)?;
+    let (mut owner, mut left_at, mut weight) = (0, 0, 0);
+    if let Some(thread) = retest(thread)
+        && thread.left_at.get() != 0
+        && let Some(late) = late_weight(thread, now)
+    {
         mark_copied(thread);
-        Some((thread.owner.get(), thread.left_at.get(), weight))
-    });
-    let watched = watched.filter(|watched| watched.left_at.get() != 0);
-    let is_copied = |watched: &Watched| thread.is_some_and(|thread| thread.copied_wait.get() >= watched.left_at.get());
-    let chosen = watched.filter(|watched| !is_copied(watched) && wakers::choose(kernel, watched, now));
-    if let Some((owner, left_at, weight)) = late.or(chosen.map(|it| (it.owner.get(), it.left_at.get(), 0))) {
+        (owner, left_at, weight) = (thread.owner.get(), thread.left_at.get(), late);
+    }
+    let copied_wait = retest(thread).map_or(0, |thread| thread.copied_wait.get());
+    if let Some(watched) = retest(watched)
+        && watched.left_at.get() > copied_wait
+        && wakers::choose(kernel, watched, now)
+    {
+        (owner, left_at, weight) = (watched.owner.get(), watched.left_at.get(), 0);
+    }
+    if left_at != 0 {
         copy(owner, left_at, weight);
     }
-    waiting.inspect(|thread| resume(kernel, thread, now));
-    if let Some(chosen) = chosen {
-        let woken_at = if chosen.woken_at.get() == 0 { now } else { chosen.woken_at.get() };
-        send_end(kernel, thread, chosen.owner.get(), chosen.left_at.get(), woken_at, now);
+    retest(thread).filter(|thread| thread.left_at.get() != 0).inspect(|thread| resume(kernel, thread, now));
+    let Some(watched) = retest(watched).filter(|watched| watched.left_at.get() != 0) else { return };
+    let is_copied = watched.left_at.get() <= copied_wait;
+    if !is_copied && watched.is_chosen.get() != 0 {
+        let woken_at = if watched.woken_at.get() == 0 { now } else { watched.woken_at.get() };
+        send_end(kernel, retest(thread), watched.owner.get(), watched.left_at.get(), woken_at, now);
     }
-    watched.inspect(|watched| watched.arrive(now, chosen.is_some() || is_copied(watched)));
+    watched.arrive(now, is_copied || watched.is_chosen.get() != 0);
 }
 
 /// Adds the current wait to the thread's totals.

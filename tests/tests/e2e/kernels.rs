@@ -55,6 +55,20 @@ fn the_programs_load_and_read_text_and_the_kernels_fields() {
     crate::values::assert_groups(traced.function("take"), &keys);
 }
 
+/// A trace goes on without the program that runs as a thread gets its CPU, but then it has no chains.
+#[test]
+fn the_programs_load_and_follow_a_threads_waker() {
+    let traced =
+        Sandbox::with("stacks/timer_waker.c").trace("--off-cpu --range 0.. --show arg0 wait_for_row -- ./timer_waker");
+    let cause = causes(traced.function("wait_for_row")).into_iter().find(|cause| cause["state"] == "lock");
+    let is_known = |state: &str| state == "lock" || state == "sleep";
+    assert!(
+        cause.is_some_and(|it| it["waker"]["meanwhile"]["state"].as_str().is_some_and(is_known)),
+        "{}",
+        traced.output
+    );
+}
+
 #[test]
 fn the_programs_load_and_follow_goroutines_and_their_wakers() {
     let options = "--off-cpu --range 0.. --show arg1 --callees --counters cs --under main.main";
