@@ -16,7 +16,7 @@ use super::function_table::FunctionTable;
 use super::labels::Labels;
 use super::listed::{ListedCalls, is_in_flight};
 use super::values::ValueDecoder;
-use crate::internal::capture::{Capture, Event, Inspector, RawTally, Record, now_ns};
+use crate::internal::capture::{Capture, Event, Inspector, OpenCalls, RawTally, Record, now_ns, rights};
 use crate::internal::plan::Names;
 use crate::internal::recording::{DetailedUpdate, FunctionId, LossCause, Losses, Slice, Tally};
 use crate::internal::stacks::{OngoingWaits, Sampler, Unwinder};
@@ -62,6 +62,8 @@ pub struct Collector {
     sampler: Sampler,
     /// Present in a profile that records waits.
     ongoing_waits: Option<OngoingWaits>,
+    /// In such a profile of Go programs: the kernel's table, in which to enter the goroutines that are parked already.
+    parked: Option<OpenCalls>,
     /// Present if calls from before the trace can be told from later ones.
     stuck: Option<StuckCalls>,
     /// The end of the last slice, from the start of the trace.
@@ -77,13 +79,17 @@ impl Collector {
         let origin_ns = now_ns();
         let period_ns = request.sample_period_ns().unwrap_or(0);
         let mut sampler = Sampler::new(unwinder, capture.stack_tops()?, period_ns, origin_ns, is_profile)?;
-        let mut ongoing_waits = inspector.map(|inspector| OngoingWaits::new(inspector, origin_ns));
-        if let Some(ongoing_waits) = ongoing_waits.as_mut().filter(|_| capture.follows_goroutines()) {
-            ongoing_waits.follow_goroutines(&mut sampler, capture.another_open_calls()?);
+        let ongoing_waits = inspector.map(|inspector| OngoingWaits::new(inspector, origin_ns));
+        let profiles_goroutines = ongoing_waits.is_some() && capture.follows_goroutines();
+        if profiles_goroutines {
+            sampler.hide_go_runtime();
         }
+        // The kernel knows a goroutine by a pid that only its first pid namespace can see.
+        let can_enter_parked = profiles_goroutines && rights::pid_namespace("self").is_none();
         Ok(Self {
             sampler,
             ongoing_waits,
+            parked: can_enter_parked.then(|| capture.another_open_calls()).transpose()?,
             stuck: StuckCalls::new(request),
             functions: FunctionTable::default(),
             is_off_cpu: request.off_cpu,
@@ -103,6 +109,9 @@ impl Collector {
     /// Finds the threads of a process that were already blocked when the trace began. Call it once the trace is armed.
     pub fn find_blocked_threads(&mut self, pid: u32) -> Result<()> {
         self.stuck.iter_mut().for_each(|stuck| stuck.add_process(pid));
+        if let Some((ongoing_waits, kernel)) = self.ongoing_waits.as_ref().zip(self.parked.as_ref()) {
+            ongoing_waits.begin_goroutines(&mut self.sampler, kernel, pid);
+        }
         self.ongoing_waits.iter_mut().try_for_each(|ongoing_waits| ongoing_waits.begin(&mut self.sampler, pid))
     }
 

@@ -13,7 +13,7 @@ use super::goroutines::GoProcess;
 use super::snapshot::{off_cpu_stacks, snapshot};
 use super::worker::{Job, RawSample};
 use super::{Sampler, StackTrace, Unwinder};
-use crate::internal::capture::{Inspector, OpenCalls, rights};
+use crate::internal::capture::{Inspector, OpenCalls};
 use crate::internal::recording::ThreadState;
 
 pub struct OngoingWaits {
@@ -21,8 +21,6 @@ pub struct OngoingWaits {
     origin_ns: u64,
     /// The threads that were blocked at the start and have not run since. Their waits use the thread id as `owner`.
     blocked_since_start: FxHashSet<u32>,
-    /// If goroutines are followed: the kernel's table, in which to enter those that are parked already.
-    goroutines: Option<OpenCalls>,
 }
 
 /// The thread's current wait, as if it ended at `now_ns`.
@@ -70,18 +68,12 @@ pub(super) fn waiting_stacks<'a>(
 
 impl OngoingWaits {
     pub fn new(inspector: Inspector, origin_ns: u64) -> Self {
-        Self { inspector, origin_ns, blocked_since_start: FxHashSet::default(), goroutines: None }
-    }
-
-    pub(crate) fn follow_goroutines(&mut self, sampler: &mut Sampler, kernel: OpenCalls) {
-        sampler.queue(Job::HideGoRuntime);
-        // The kernel knows a goroutine by a pid that only its first pid namespace can see.
-        self.goroutines = rights::pid_namespace("self").is_none().then_some(kernel);
+        Self { inspector, origin_ns, blocked_since_start: FxHashSet::default() }
     }
 
     /// Enters the goroutines that are parked already in the kernel's table, as if they had parked as the profile began.
-    fn begin_goroutines(&self, sampler: &mut Sampler, pid: u32) -> Option<()> {
-        let (kernel, process) = (self.goroutines.as_ref()?, GoProcess::open(&mut sampler.unwinder, pid)?.ok()?);
+    pub(crate) fn begin_goroutines(&self, sampler: &mut Sampler, kernel: &OpenCalls, pid: u32) -> Option<()> {
+        let process = GoProcess::open(&mut sampler.unwinder, pid)?.ok()?;
         let name = process_name(pid);
         for parked in process.goroutines(&mut sampler.unwinder).ok()?.into_iter().filter(|it| it.header.is_parked()) {
             let Some(record) = kernel.add_parked(pid, parked.address, self.origin_ns) else { continue };
@@ -104,7 +96,6 @@ impl OngoingWaits {
                 sampler.queue(waiting(pid, thread.name, thread.trace, thread.tid.into(), self.origin_ns));
             }
         }
-        self.begin_goroutines(sampler, pid);
         Ok(())
     }
 

@@ -162,6 +162,11 @@ impl Sampler {
         }
     }
 
+    /// Leaves the waits of Go's runtime itself out of a profile.
+    pub(crate) fn hide_go_runtime(&mut self) {
+        self.queue(Job::HideGoRuntime);
+    }
+
     /// Has the next batch list these calls too.
     pub(crate) fn list_earlier(&mut self, calls: Vec<EarlierCall>) {
         self.queue(Job::Earlier(calls));
