@@ -26,7 +26,8 @@ fn each_stall_has_its_stack_and_the_whole_stack_of_its_waker() {
     assert!(ask.number("explanation/slow/samples") >= STALLS, "{}", traced.output);
     assert_eq!(ask.number("split/unknown_ns"), 0);
     let report = traced.output.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
-    assert!(report.contains("by thread peer in peer > answer_late > answer"), "{}", traced.output);
+    let waker = ["by thread peer (pid ", ") in peer > answer_late > answer"];
+    assert!(waker.iter().all(|part| report.contains(part)), "{}", traced.output);
 }
 
 /// These stalls end before the profile looks for waits that are still under way.

@@ -72,16 +72,19 @@ impl GoRuntime {
     /// Fails with a clause that says why the program's goroutines can't be read.
     pub fn read(binary: &Binary) -> Result<Self, String> {
         check_saved_registers(binary)?;
-        // `allgadd` starts by checking the state of the goroutine that it is given.
+        // `allgadd` starts by checking the state of the goroutine that it is given. A read at offset 0 only tests for nil.
         let goroutine = binary.arch().abi().go_arguments[0];
         let field = |it: Move| match it.from {
-            Operand::Memory(base, offset) | Operand::Sum(base, offset) if base == goroutine => Some(offset as u64),
+            Operand::Memory(base, offset @ 1..) | Operand::Sum(base, offset @ 1..) if base == goroutine => {
+                Some(offset as u64)
+            }
             _ => None,
         };
         let state_offset = start_of(binary, "allgadd")?.flat_map(|it| it.moves()).find_map(field);
-        // `forEachGRace` starts by loading the two variables.
+        // `forEachGRace` starts by loading the two variables. On arm64 more than one instruction has each address.
         let mut variables = start_of(binary, "forEachGRace")?.filter_map(|it| Some(it.reference()?.address));
-        match (state_offset, variables.next(), variables.next()) {
+        let count_at = variables.next();
+        match (state_offset, count_at, variables.find(|&address| Some(address) != count_at)) {
             (Some(state_offset @ 0x60..0x200), Some(count_at), Some(array_at)) if state_offset % 8 == 0 => {
                 Ok(Self { state_offset, count_at, array_at })
             }

@@ -103,7 +103,7 @@ impl<'a> Link<'a> {
         for frame in stack {
             match Note::of(frame) {
                 Some(Note::Meanwhile(state)) => {
-                    let ended = std::mem::replace(&mut link, Self::default());
+                    let ended = std::mem::take(&mut link);
                     links.extend(ended.thread.map(|_| Self { waking: std::mem::take(&mut moment), ..ended }));
                     link.meanwhile = Some((state, Moment::default()));
                 }

@@ -130,7 +130,7 @@ impl Probes {
         while_intact(&files.iter().map(Arc::as_ref).collect::<Vec<_>>(), || probes.make_plan())??;
         probes.notes.extend(probes.values.check(&probes.plan)?);
         probes.notes.extend(forced_notes(&probes.plan));
-        probes.notes.extend(probes.schedulers.as_ref().err().filter(|_| request.off_cpu).cloned());
+        probes.notes.extend(probes.schedulers.as_ref().err().cloned());
         Ok(probes)
     }
 

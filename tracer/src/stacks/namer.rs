@@ -95,7 +95,9 @@ impl Namer {
     pub fn waker(&mut self, trace: Option<&StackTrace>, thread: &str) -> Waker {
         let interrupt = trace.and_then(|trace| {
             let names = self.kernel_names(trace);
-            trace.kernel.get(kernel::tracing_frames(&names)..kernel::interrupt_frames(&names)?)
+            // The interrupt may itself have come in the middle of a BPF program.
+            let end = kernel::interrupt_frames(&names)?;
+            trace.kernel.get(kernel::tracing_frames(&names[..end])..end)
         });
         let Some(addresses) = interrupt else {
             return Waker { thread: Some(thread.into()), stack: self.name(trace, true) };

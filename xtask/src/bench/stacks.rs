@@ -116,7 +116,7 @@ fn goroutine_switches(figures: &mut Figures) -> Result<()> {
             ensure!(tracer.finish().function("main.work").number("split/unknown_ns") == 0, "funclat missed switches");
             added.push(traced - untraced);
         }
-        figures.add(Figure::new(&format!("--off-cpu: added to each goroutine switch, {name}"), added, "ns"));
+        figures.add(Figure::new(format!("--off-cpu: added to each goroutine switch, {name}"), added, "ns"));
     }
     Ok(())
 }
