@@ -36,7 +36,7 @@ fn a_callee_that_is_called_more_often_is_found_behind_a_pointer_and_in_inlined_c
     assert_eq!((page.number("slow/count") - page.number("slow/calls")) % 40, 0);
     let serve = traced.function("serve");
     assert_eq!(serve.number("entered"), serve.number("count") + serve.number("in_flight"));
-    traced.output.assert_says(&["level 1: scan has", "extra time is in scan > read_page, which is called more often"]);
+    traced.output.assert_says(&["level 1: scan has", "It is called more often"]);
 
     let tree = |report: &str| report.split_once("Below serve").unwrap().1.to_owned();
     assert_eq!(tree(&sandbox.output("funclat report run.funclat")), tree(&traced.output.stdout));

@@ -113,7 +113,7 @@ fn findings(view: &View, function: FunctionId, tree: &CalleeTree, at: usize) -> 
         Finding::NoExcess => "The slowest calls are too like the others to follow; --range picks calls by hand.".into(),
         Finding::Spread => "The extra time is spread: no callee of it stands out.".into(),
         Finding::Unfinished => {
-            format!("Not followed yet: {} came while its callees were timed.", plural(seen, "slow call"))
+            format!("Not followed further: {} came while its callees were timed.", plural(seen, "slow call"))
         }
         _ if row.is_own() => "The time is in the function's own code, or in callees too short to time.".into(),
         Finding::TooShort => format!("It {}. That is too short for probes inside it.", difference(row)),
@@ -121,7 +121,7 @@ fn findings(view: &View, function: FunctionId, tree: &CalleeTree, at: usize) -> 
         Finding::Unprobeable => format!("It {}. Its code can't be probed.", difference(row)),
         Finding::OwnCode | Finding::MoreOften | Finding::Library => format!("It {}.", difference(row)),
     };
-    let cause = leaf_cause(view, function, tree, at).filter(|_| row.finding.is_cause());
+    let cause = (at > 0).then(|| leaf_cause(view, function, tree, at)).flatten();
     let sampled =
         cause.map(|cause| cause_sentences(view, &cause)).into_iter().flat_map(|(what, place)| [vec![what], place]);
     [remark].into_iter().chain(sampled.flatten()).collect()
