@@ -56,7 +56,7 @@ loss_causes! {
     UnmatchedReturn "unmatched_return" Losses::EARLIER_CALLS,
     UnmatchedSpanEnd "unmatched_span_end"
         "ends of spans with no start, as when the span began before the trace or its start never fires",
-    UnmatchedPoll "unmatched_poll" "polls of futures with no open call, as when the call began before the trace",
+    UnmatchedPoll "unmatched_poll" Losses::EARLIER_POLLS,
     AwaitTableFull "await_table_full" "timings of polls and awaits that found no room",
     CalleeTableFull "callee_table_full" "callee timings that found no room",
     DescendantTableFull "descendant_table_full" "threads of descendants that found no room, and went untraced",
@@ -71,6 +71,8 @@ loss_causes! {
 }
 
 impl Losses {
+    pub(crate) const EARLIER_POLLS: &str =
+        "polls of futures with no open call, as when the call began before the trace";
     /// The cause that every trace of a busy process starts with. It loses no call that began during the trace.
     pub const EARLIER_CALLS: &str =
         "returns with no open call, as when the call began before the trace or before a fork";

@@ -22,7 +22,11 @@ pub fn draw(scene: &Scene, canvas: &mut Canvas) {
     let start = canvas.write(0, 0, stage, BADGE) + 1;
 
     let losses = &recording.total().losses;
-    let causes = losses.causes.iter().filter(|(cause, _)| *cause != Losses::EARLIER_CALLS).map(|(_, number)| *number);
+    let causes = losses
+        .causes
+        .iter()
+        .filter(|(cause, _)| ![Losses::EARLIER_CALLS, Losses::EARLIER_POLLS].contains(&&***cause))
+        .map(|(_, number)| *number);
     let lost = [totals.lost_calls, losses.samples, losses.events].into_iter().chain(causes);
     let lost = lost.fold(0, u64::saturating_add);
     let since_ns = recording.total().start_ns;
