@@ -31,6 +31,9 @@ const BLOCKED_AGE_NS: u64 = 1_000_000;
 /// The most open calls whose stacks are read for one update.
 const MAX_BLOCKED: usize = 16;
 
+/// An open call that an update lists, with its stack of awaits if it is suspended.
+type ShownCall<'a> = (&'a records::Call, Listed<OpenCall>, Option<Vec<Frame>>);
+
 pub struct Sampler {
     pub unwinder: Unwinder,
     tops: StackTops,
@@ -179,11 +182,11 @@ impl Sampler {
 
     /// Requests a batch from the worker, and returns what is ready within `timeout`; the rest comes with a later batch.
     /// `None` requests the last batch and waits for everything. `shown` are the `open` calls that the update lists,
-    /// oldest first, each with its stack of awaits if it is suspended.
+    /// oldest first.
     pub(crate) fn take_batch(
         &mut self,
         open: &[records::Call],
-        shown: Vec<(&records::Call, Listed<OpenCall>, Option<Vec<Frame>>)>,
+        shown: Vec<ShownCall>,
         kernel: &OpenCalls,
         timeout: Option<Duration>,
     ) -> Result<SampleBatch> {

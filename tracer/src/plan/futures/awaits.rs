@@ -39,12 +39,15 @@ struct Label {
     site: Arc<AwaitSite>,
 }
 
+/// A source file's path, and a line of it.
+pub type SourceLine = (String, u32);
+
 /// The awaits of a future that has no type in the debug info.
 pub struct BareAwaits {
     pub state_at: i32,
     pub first_state: u16,
     /// For each state from the first on: its number, and its file and line and what it awaits where those are known.
-    pub awaits: Vec<(u32, Option<(String, u32)>, Option<String>)>,
+    pub awaits: Vec<(u32, Option<SourceLine>, Option<String>)>,
 }
 
 /// The row that a tree is for.

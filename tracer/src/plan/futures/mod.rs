@@ -44,6 +44,8 @@ pub(super) struct AsyncRow<'a> {
     pub flags: u16,
 }
 
+type FindOrigin = dyn Fn(&Spot, u64) -> Origin;
+
 /// The probes of one copy of the function's code.
 #[derive(Default)]
 struct CopyPlan {
@@ -52,7 +54,7 @@ struct CopyPlan {
     exits: Vec<Exit>,
     root: AwaitId,
     /// Gives expressions their meaning where a call begins.
-    origin: Option<Box<dyn Fn(&Spot, u64) -> Origin>>,
+    origin: Option<Box<FindOrigin>>,
 }
 
 struct Exit {

@@ -194,9 +194,7 @@ fn at_store(
     let read = |spot: Option<&Spot>| spot.map(|&spot| vec![(Event::Stored, spot)]);
 
     let find = |node, way| spot(graph, &start.flow, node, way);
-    let known = |spots: Vec<Spot>| {
-        Some(spots.into_iter().map(|spot| Some((Event::Stores(state?), spot))).collect::<Option<_>>()?)
-    };
+    let known = |spots: Vec<Spot>| spots.into_iter().map(|spot| Some((Event::Stores(state?), spot))).collect();
     let earlier = || {
         let edges = graph.before(store).iter().copied().filter(|edge| start.inside.contains(&edge.from));
         let is_within = |id| start.inside.contains(&id) && id != start.node;

@@ -21,7 +21,7 @@ pub struct SuspensionPoints {
     offset: Option<i64>,
     is_gcc: bool,
     /// By index: the file and the line, and the type of the awaiter.
-    points: BTreeMap<u8, (Option<(String, u32)>, Option<String>)>,
+    points: BTreeMap<u8, (Option<super::awaits::SourceLine>, Option<String>)>,
 }
 
 impl SuspensionPoints {
