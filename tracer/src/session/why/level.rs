@@ -111,6 +111,12 @@ impl Level {
     }
 }
 
+/// Most processes of a host map these files, so the search keeps its probes out of them.
+fn is_runtime(file: &str) -> bool {
+    let others = ["libstdc++.", "libc++", "libgcc_s.", "libunwind", "libm.", "libm-", "[vdso"];
+    is_c_runtime(file) || others.iter().any(|start| file.starts_with(start))
+}
+
 fn is_short(count: u64, sum_ns: u64, probe_ns: u64) -> bool {
     (sum_ns as f64) < count as f64 * probe_ns as f64 * SHORTEST_IN_PROBES
 }
@@ -119,7 +125,7 @@ fn judge_callee(row: &TreeRow, code: Option<&Code>, probe_ns: u64) -> Finding {
     match code {
         _ if row.excess_share() < NOTABLE_SHARE => Finding::Minor,
         _ if is_called_more_often(&row.slow, &row.typical) => Finding::MoreOften,
-        Some(code) if is_c_runtime(code.binary.name()) => Finding::Library,
+        Some(code) if is_runtime(code.binary.name()) => Finding::Library,
         _ if is_short(row.slow.count, row.slow.sum_ns, probe_ns) => Finding::TooShort,
         Some(_) => Finding::Unfinished,
         None => Finding::Unprobeable,

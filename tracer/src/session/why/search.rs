@@ -19,6 +19,8 @@ const FIRST_LOOK: Duration = Duration::from_millis(1200);
 /// After this long, a level makes do with [`FEWEST_SLOW_CALLS`].
 const PATIENCE: Duration = Duration::from_secs(2);
 const FEWEST_SLOW_CALLS: u64 = 3;
+/// After this long on the first level, the search says that it has found nothing yet.
+const STALLED: Duration = Duration::from_secs(5);
 /// Slow calls are worth following if they take this much longer than typical ones, in typical calls and in probes, and
 /// if their excess is this share of all the time.
 const LEAST_EXCESS: (f64, f64, f64) = (0.5, 50.0, 0.01);
@@ -42,6 +44,7 @@ pub struct Search {
     /// The traced function's row and slow calls, as the first level saw them.
     top: CalleeTree,
     positions: Positions,
+    has_told_of_stall: bool,
 }
 
 impl Search {
@@ -58,6 +61,7 @@ impl Search {
             used_nodes: 1,
             top: CalleeTree::default(),
             positions: Positions::default(),
+            has_told_of_stall: false,
         }
     }
 
@@ -131,6 +135,11 @@ impl Search {
                 progress.extend(self.descend(at, read));
                 progress.extend(self.surveyed().eq(&0).then(|| "why: done, and its probes are removed".to_owned()));
             }
+        }
+        let is_stalled = self.levels[0].node.is_some() && self.began[0].elapsed() >= STALLED;
+        if is_stalled && !std::mem::replace(&mut self.has_told_of_stall, true) {
+            progress
+                .push("why: no slow calls to follow so far; still watching. --range picks calls by hand".to_owned());
         }
         progress
     }
