@@ -137,8 +137,32 @@ pub fn write_next(page: &mut Page, context: &ReportContext, explanation: Option<
         let words = ["funclat"].into_iter().chain(words.iter().map(String::as_str));
         page.gap();
         page.line(&format!("Next, {purpose}:"));
-        page.line(&format!("  {}", shlex::Quoter::new().allow_nul(true).join(words).unwrap_or_default()));
+        shell_lines(words, page.style.width).iter().for_each(|line| page.line(line));
     }
+}
+
+/// A command that a shell reads back as these words, in lines of at most `width` characters.
+fn shell_lines<'a>(words: impl Iterator<Item = &'a str>, width: usize) -> Vec<String> {
+    let quoted = |text: &str| shlex::Quoter::new().allow_nul(true).quote(text).unwrap_or_default().into_owned();
+    let (mut lines, mut line, room) = (Vec::new(), " ".to_owned(), width.saturating_sub(" \\".len()));
+    for word in words {
+        if line.chars().count() + 1 + quoted(word).chars().count() > room {
+            lines.push(std::mem::replace(&mut line, "   ".to_owned()) + " \\");
+        }
+        line.push(' ');
+        // A word that is longer than a line goes on at the very start of the next.
+        let mut piece = String::new();
+        for character in word.chars() {
+            if !piece.is_empty() && line.chars().count() + quoted(&format!("{piece}{character}")).chars().count() > room
+            {
+                lines.push(std::mem::take(&mut line) + &quoted(&std::mem::take(&mut piece)) + "\\");
+            }
+            piece.push(character);
+        }
+        line += &quoted(&piece);
+    }
+    lines.push(line);
+    lines
 }
 
 /// What to learn next, and the arguments that tell it.
@@ -196,4 +220,14 @@ fn a_command_is_repeated_without_its_files_and_with_the_new_option_before_the_ta
     let about = About { arguments: arguments.collect(), ..About::default() };
     assert_eq!(again(&about, &["--hz", "997"]).join(" "), "--off-cpu work --hz 997 -- ./app -o x");
     assert_eq!(outputs(&about.arguments).1, ["a.funclat", "b.svg", "c.json"]);
+}
+
+#[test]
+fn a_long_command_fits_its_lines_and_a_shell_reads_it_back() {
+    let script = "echo 'it is' \"$HOME\" long; ".repeat(6);
+    let words = ["printf", "%s|", "--off-cpu", "", &"x".repeat(30), &script, "end"];
+    let lines = shell_lines(words.into_iter(), 40);
+    assert!(lines.iter().all(|line| line.len() <= 40), "{lines:#?}");
+    let output = std::process::Command::new("sh").args(["-c", &lines.join("\n")]).output().unwrap();
+    assert_eq!(String::from_utf8(output.stdout).unwrap(), words[2..].join("|") + "|");
 }
