@@ -16,6 +16,7 @@ pub use futures::{CoroutinePart, async_function_of, coroutine_part, dropped_type
 pub use name::{Name, NameDetail, is_word, render, strip_spaces};
 pub use pattern::{Candidate, MatchKind, Pattern, bare_name, bare_path, split_library};
 pub use runtime::is_c_runtime;
+pub(crate) use runtime::is_in_go_runtime;
 pub use skipped::Skipped;
 pub use symbol::{Symbol, SymbolKind, Version, split_version};
 pub use types::same_types;

@@ -6,3 +6,10 @@ pub fn is_c_runtime(name: &str) -> bool {
         .iter()
         .any(|start| name.starts_with(start))
 }
+
+/// Whether a function is in a package that is to a Go program what the C library is to others.
+pub(crate) fn is_in_go_runtime(name: &str) -> bool {
+    ["time.Sleep", "runtime.", "runtime/internal/", "internal/", "sync.", "syscall."]
+        .iter()
+        .any(|it| name.starts_with(it))
+}

@@ -47,7 +47,7 @@ pub(crate) enum Finding {
     /// The function's own code holds it, or callees that are too short to time.
     OwnCode,
     MoreOften,
-    /// It is in the C or C++ library, which samples and waits explain better than probes do.
+    /// It is in the language's runtime library, which samples and waits explain better than probes do.
     Library,
     TooShort,
     TooDeep,

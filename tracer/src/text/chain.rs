@@ -9,8 +9,6 @@ use crate::internal::words::percent;
 const ENDS: (usize, usize) = (4, 7);
 /// How many frames [`chain_end`] keeps.
 const LAST_FRAMES: usize = 4;
-/// The packages that are to a Go program what the C library is to others.
-const GO_RUNTIME: [&str; 6] = ["time.Sleep", "runtime.", "runtime/internal/", "internal/", "sync.", "syscall."];
 /// Frames that every system call, interrupt or wait has.
 const KERNEL_PLUMBING: [&str; 18] = [
     "entry_",
@@ -92,7 +90,7 @@ pub(super) fn is_runtime(frame: &Frame) -> bool {
 }
 
 fn is_go_runtime(frame: &Frame) -> bool {
-    GO_RUNTIME.iter().any(|package| frame.name.starts_with(package))
+    crate::internal::names::is_in_go_runtime(&frame.name)
 }
 
 /// The names to print: those of user frames, each with its frame, and those of kernel frames.

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::survey::{Cohorts, Times};
-use crate::internal::names::is_c_runtime;
+use crate::internal::names::{is_c_runtime, is_in_go_runtime};
 use crate::internal::plan::{Code, OutgoingCall};
 use crate::internal::recording::{CalleeTime, Finding, Latency, TreeRow, Watched};
 
@@ -125,7 +125,9 @@ fn judge_callee(row: &TreeRow, code: Option<&Code>, probe_ns: u64) -> Finding {
     match code {
         _ if row.excess_share() < NOTABLE_SHARE => Finding::Minor,
         _ if is_called_more_often(&row.slow, &row.typical) => Finding::MoreOften,
-        Some(code) if is_runtime(code.binary.name()) => Finding::Library,
+        Some(code) if is_runtime(code.binary.name()) || code.binary.is_go() && is_in_go_runtime(&row.name) => {
+            Finding::Library
+        }
         _ if is_short(row.slow.count, row.slow.sum_ns, probe_ns) => Finding::TooShort,
         Some(_) => Finding::Unfinished,
         None => Finding::Unprobeable,

@@ -224,8 +224,8 @@ fn next(context: &ReportContext, explanation: Option<&Explanation>) -> Option<(&
         (would_do && about.sample_hz < HIGH_HZ)
             .then(|| ("for more samples", again(about, &["--hz", &HIGH_HZ.to_string()])))
     } else if computes {
-        let can_time = !about.callees && (0..view.recording.functions().len() as u32).all(is_function);
-        can_time.then(|| ("to time and count the callees", again(about, &["--callees"])))
+        let can_follow = !about.callees && (0..view.recording.functions().len() as u32).all(is_function);
+        can_follow.then(|| ("to follow the slow calls down", again(about, &["--why"])))
     } else {
         let file = outputs(&about.arguments).1.into_iter().find(|file| file.ends_with(".funclat"))?;
         Some(("to follow the slowest call alone", vec!["report".into(), file, "--call".into(), "1".into()]))
