@@ -282,3 +282,32 @@ fn only_four_pages_wait_for_the_final_figures_and_they_hold_up_no_other_client()
     let data: serde_json::Value = serde_json::from_slice(&answered[0].body).unwrap();
     assert!(data["live"] == false && data["functions"][0]["figures"][0] == 1234);
 }
+
+#[test]
+fn awaits_and_chains_of_wakers_read_the_same_for_the_slow_calls_and_for_a_selection() {
+    let sandbox = Sandbox::with("stacks/lock_chain.c");
+    sandbox.build("futures/requests.rs", funclat_tests::Compiler::Gcc, "");
+    let traced = sandbox.trace("--off-cpu -x ./requests -o async.html handle_request -- ./requests");
+    let backend = crate::async_calls::position("futures/requests.rs", "The backend.");
+    let place = format!("{backend} on requests::read_backend");
+    let browser = Browser::start(&sandbox);
+    let assert_causes = |phrases: &[&str]| {
+        for kind in ["slow call", "selected call"] {
+            let causes = browser.text("#causes");
+            assert!(phrases.iter().chain([&kind]).all(|it| causes.contains(it)), "{phrases:?} in {causes}");
+            browser.evaluate("selectBars(1, chosenBins().length - 1)");
+        }
+    };
+    open_file(&browser, &sandbox, "async.html");
+    assert!(browser.text("#facts").starts_with("An async function in requests."));
+    let (cells, request) = (browser.texts("#tables td"), traced.function("requests::handle_request"));
+    assert_eq!((&*cells[0], leading_number(&format!("{} polls", cells[1]))), ("in polls", request.number("polls")));
+    let times = cells.chunks(5).find(|row| row[0].starts_with(&place)).map(|row| row[1].replace(',', ""));
+    assert_eq!(times, Some(crate::async_calls::await_at(request, &backend).number("count").to_string()));
+    assert_causes(&["suspended", &format!("at {place}")]);
+
+    sandbox.trace("--off-cpu --range 1ms.. -o chain.html commit -- ./lock_chain sleep 20");
+    open_file(&browser, &sandbox, "chain.html");
+    assert_causes(&["compactor", "append_record", "flusher", "write_journal"]);
+    browser.assert_no_errors();
+}

@@ -42,7 +42,7 @@ pub(crate) fn long_polls(futures: &AsyncTally) -> Option<String> {
 }
 
 /// What follows an async function's name to say where its calls were cancelled, if any were.
-pub(super) fn cancellations(futures: &AsyncTally) -> Option<String> {
+pub(crate) fn cancellations(futures: &AsyncTally) -> Option<String> {
     let mut places = futures.below(&[]);
     places.retain(|(_, time)| time.cancelled > 0);
     places.sort_by_key(|(_, time)| std::cmp::Reverse(time.cancelled));

@@ -4,6 +4,7 @@ mod amount;
 mod awaits;
 mod bcc;
 mod calls;
+mod cause_state;
 mod chain;
 mod comparison;
 mod counters;
@@ -21,8 +22,10 @@ mod threads;
 mod values;
 
 pub use amount::amount;
+pub(crate) use awaits::{cancellations, long_polls};
 pub use bcc::bcc;
 pub use calls::{CallStream, arguments, register, thread};
+pub(crate) use cause_state::cause_state;
 pub use chain::chain;
 pub use comparison::{change, comparison};
 pub(crate) use comparison::{comparison_in_range, percent_change, profile_comparison};

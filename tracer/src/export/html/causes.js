@@ -35,7 +35,13 @@ function causesOf(trace, detail, selected, typical) {
     const times = { selected: isSelected ? weight / calls : 0, typical: isTypical ? weight / typicalCalls : 0 };
     paths.push({ names, state, waker, count: isSelected ? count : 0, ...times });
   }
-  const rows = [...Map.groupBy(paths, (path) => path.state).values()].flatMap((paths) => divide(trace, paths, 0, callTime));
+  const isSuspended = (/** @type {Path} */ { waker }) => waker !== null && trace.suspensions.includes(waker);
+  const byState = Map.groupBy(paths.filter((path) => !isSuspended(path)), (path) => path.state);
+  const rows = [...byState.values()].flatMap((paths) => divide(trace, paths, 0, callTime));
+  for (const [place, own] of Map.groupBy(paths.filter(isSuspended), (path) => trace.wakers[path.waker ?? 0])) {
+    const [time, typicalTime] = [selectedTime(own), sum(own, (path) => path.typical)];
+    if (time >= SMALLEST_WAIT * callTime) rows.push(["suspended", place, Math.min(1, time / callTime), time, typicalTime]);
+  }
   rows.sort((a, b) => b[3] - a[3]);
   return { calls, samples: sum(paths, (path) => path.count), rows: rows.slice(0, MOST_CAUSES) };
 }

@@ -7,9 +7,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::tree::{BinnedSamples, PageTree, SampleRow};
-use crate::internal::analysis::{Bins, Explanation, IdleWaits, TimeColumn};
+use crate::internal::analysis::{AwaitRow, AwaitTable, Bins, Explanation, IdleWaits, TimeColumn};
 use crate::internal::recording::{
-    Bucket, Call, CallValues, FunctionId, Latency, Listed, OpenCall, View, WHOLE_PROCESS,
+    Bucket, Call, CallValues, FunctionId, Latency, Listed, OpenCall, SUSPENDED, View, WHOLE_PROCESS,
 };
 use crate::internal::text::{self, LineListing};
 use crate::internal::words::{self, printable};
@@ -18,6 +18,7 @@ const MOST_BINS: u16 = 90;
 const MOST_GROUPS: usize = 100;
 /// Only this many groups of all functions, those with the most time, get charts and stacks of their own.
 const MOST_DETAILED_GROUPS: usize = 30;
+const MOST_AWAITS: usize = 50;
 const MOST_RUNNING: usize = 20;
 const MOST_LISTINGS: usize = 50;
 const MOST_LINES: usize = 200;
@@ -114,7 +115,10 @@ fn without_groups(
     for (sample, _) in view.samples() {
         if let Some((bins, samples)) = by_function.get_mut(&sample.function) {
             let bin = sample.bucket.map(|bucket| bins.bin_of_bucket(bucket) as u16);
-            let waker = tree.waker(view, &sample.activity);
+            let waker = match sample.thread == SUSPENDED {
+                true => Some(tree.suspension(view, sample.stack)),
+                false => tree.waker(view, &sample.activity),
+            };
             samples.add(sample.stack, &sample.activity, (bin, waker), sample.count, sample.weight);
         }
     }
@@ -129,6 +133,7 @@ fn without_groups(
         let summary = json!({
             "bins": histogram(bins, &tally.latency), "heat": heat(view, id, columns, bins),
             "groupCount": tally.groups.len(), "callees": callees.collect::<Vec<_>>(), "causes": causes(view, id),
+            "awaits": awaits(view, id),
             "counters": text::CounterTable::new(view.recording.about(), tally, view.range),
             "lines": LineListing::requested(view, id, MOST_LISTINGS, MOST_LINES),
             "slowest": view.slowest_listed(Some(id)).map(|call| slow_call(view, call)).collect::<Vec<_>>(),
@@ -158,12 +163,24 @@ fn heat(view: &View, id: FunctionId, columns: &[TimeColumn], bins: &Bins) -> Vec
     columns.iter().map(|column| sparse(column.counts(id, view.group(), bins))).collect()
 }
 
+fn awaits(view: &View, id: FunctionId) -> Value {
+    let Some(AwaitTable { polling, awaits }) = AwaitTable::new(view, id) else { return Value::Null };
+    let futures = view.period.futures(id);
+    let row = |it: &AwaitRow, times| json!([printable(&it.label), times, it.sum_ns, it.typical_ns, it.slow_ns]);
+    let shown = awaits.iter().take(MOST_AWAITS).map(|it| row(it, Some(it.count)));
+    let rows: Vec<_> = [row(&polling, futures.map(|it| it.polls))].into_iter().chain(shown).collect();
+    json!({
+        "rows": rows, "more": awaits.len().saturating_sub(MOST_AWAITS), "isInRange": view.range.is_some(),
+        "longPolls": futures.and_then(text::long_polls),
+    })
+}
+
 fn causes(view: &View, id: FunctionId) -> Value {
     let Some(Explanation { slow, causes, .. }) = Explanation::new(view, id) else { return Value::Null };
     let causes = causes.iter().map(|cause| {
         let (_, location) = text::cause_sentences(view, cause);
         let text_lines = location.iter().map(|sentence| printable(sentence)).collect::<Vec<_>>().join("\n");
-        json!([text::state_phrase(cause.state), text_lines, cause.share, cause.slow_ns, cause.typical_ns])
+        json!([text::cause_state(view, cause), text_lines, cause.share, cause.slow_ns, cause.typical_ns])
     });
     let from_ns = (*slow.range_ns.start()).max(view.period.tally(id).latency.min_ns().unwrap_or(0));
     let mut causes = json!({"calls": slow.calls.count, "samples": slow.samples, "rows": causes.collect::<Vec<_>>()});

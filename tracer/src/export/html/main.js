@@ -112,9 +112,11 @@ function drawControls() {
 function drawFacts(chosen) {
   const untimed = Object.entries(chosen.untimed).flatMap(([fate, calls]) => (calls ? [`${count(calls)} ${fate}`] : []));
   const facts = [
-    `${{ span: "A span in", inlined: "Inlined in" }[chosen.kind] ?? "In"} ${chosen.object}. Latencies include the probes' floor of ${duration(chosen.floor)}.`,
+    `${{ span: "A span in", inlined: "Inlined in", async: "An async function in" }[chosen.kind] ?? "In"} ${chosen.object}. Latencies include the probes' floor of ${duration(chosen.floor)}.`,
+    chosen.kind === "async" ? "A call lasts from its first poll to its last, suspensions included." : "",
     chosen.instances ? `It ${chosen.instances}.` : "",
     untimed.length ? `Not timed: ${untimed.join(", ")}.` : "",
+    chosen.cancelled ? `Of the unwound calls, these were cancelled: ${chosen.cancelled}.` : "",
     chosen.filtered ? `Left out by --where: ${count(chosen.filtered)}.` : "",
     chosen.truncated ? `Timed only up to a tail jump: ${count(chosen.truncated)}.` : "",
     chosen.detail ? "" : "Only the functions with the most time have charts. To see this one's, name it in funclat report.",

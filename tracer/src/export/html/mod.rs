@@ -88,6 +88,7 @@ fn describe(view: &View, is_live: bool) -> PageData {
             "kind": recording.kind(id), "instances": text::instances(recording, id), "filtered": period.filtered(id),
             "figures": detail::figures(&tally.latency), "rate": recording.rate(id, period),
             "untimed": {"unwound": tally.unwound, "still running": tally.in_flight, "lost": tally.lost},
+            "cancelled": period.futures(id).and_then(text::cancellations).map(|it| printable(&it).into_owned()),
             "truncated": tally.truncated, "floor": function.floor_ns, "nearFloor": text::is_near_floor(function, tally),
         });
         PageFunction { summary, detail: details.next() }

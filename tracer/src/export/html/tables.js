@@ -168,8 +168,18 @@ function drawCauses(causes, isSelection) {
   show("causes", section("causes", `What the ${which} spent time on`, drawn, caveat));
 }
 
+/** @param {Awaits} awaits @param {string} ofAll */
+function awaitsSection({ rows, more, isInRange, longPolls }, ofAll) {
+  const cells = rows.map(([place, times, total, ...means]) => [
+    place, times === null ? "-" : count(times), duration(total), ...means.map((ns) => (ns ? duration(ns) : "-")),
+  ]);
+  const headings = ["in polls, or suspended at", "times", "total", "in a typical call", isInRange ? "in a call in range" : "in a slow call"];
+  const rest = more ? `And ${plural(more, "more await")}; the JSON report lists every one.` : "";
+  return section("awaits", "Awaits", table(headings, cells), rest, longPolls ?? "", ofAll);
+}
+
 /** The tables of one function that follow its flame graph and causes. @param {PageData} trace @param {FunctionDetail} detail @param {Bars | null} bars */
-function drawTables(trace, { counters, callees, slowest, bins }, bars) {
+function drawTables(trace, { awaits, counters, callees, slowest, bins }, bars) {
   const ofAll = bars ? "These figures do not follow the selection." : "";
   const total = sum(bins, (bin) => bin[3]);
   const calleeRows = callees.map(([name, calls, ns]) => [name, count(calls), duration(ns / calls), duration(ns), percent(ns, total)]);
@@ -182,6 +192,7 @@ function drawTables(trace, { counters, callees, slowest, bins }, bars) {
   const callHeadings = ["latency", ...waits, "began", "thread", trace.showsValues ? "values" : "arguments and result"];
   const callClasses = { 0: "lead", [waits.length + 2]: "left", [waits.length + 3]: "wide" };
   show("tables", [
+    ...(awaits ? awaitsSection(awaits, ofAll) : []),
     ...(counters ? section("counters", "Counters", table(counters.headings, counters.rows), counters.note ?? "", ofAll) : []),
     ...section("callees", "Callees", table(["callee", "calls", "mean", "total", "share"], calleeRows), ofAll),
     ...section("slowest", "Slowest calls", asCards(table(callHeadings, callRows, callClasses))),

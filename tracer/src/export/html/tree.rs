@@ -3,14 +3,14 @@
 //! The reader picks latencies and options in the browser, with no server to ask. So one tree holds every function's
 //! stacks from their root, each with and without its kernel frames, and a sample says how many frames are callers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::internal::analysis::{
-    CallNodeId, CallTree, Cause, FrameLabels, Grouping, LabelId, TreeOptions, from_function, state_phrase,
+    CallNodeId, CallTree, Cause, FrameLabels, Grouping, LabelId, TreeOptions, await_chain, from_function, state_phrase,
 };
 use crate::internal::recording::{Activity, FunctionId, Recording, StackId, State, View};
 use crate::internal::text::cause_sentences;
@@ -37,6 +37,8 @@ pub(super) struct PageTree {
     /// The sentences that say who ended a wait, and each activity's index among them.
     wakers: IndexSet<String, FxBuildHasher>,
     known_wakers: FxHashMap<Activity, Option<u32>>,
+    /// For each stack of awaits, the index in `wakers` of the sentence on where it is suspended.
+    suspensions: FxHashMap<StackId, u32>,
 }
 
 fn add(sums: &mut [u64; 2], [count, weight]: [u64; 2]) {
@@ -59,6 +61,7 @@ impl PageTree {
             known: FxHashMap::default(),
             wakers: IndexSet::default(),
             known_wakers: FxHashMap::default(),
+            suspensions: FxHashMap::default(),
         }
     }
 
@@ -84,6 +87,15 @@ impl PageTree {
         let index = (!sentences.is_empty()).then(|| self.wakers.insert_full(sentences.join("\n")).0 as u32);
         self.known_wakers.insert(activity.clone(), index);
         index
+    }
+
+    /// Like [`Self::waker`], for the sentence on where a stack of awaits is suspended.
+    pub fn suspension(&mut self, view: &View, stack: StackId) -> u32 {
+        *self.suspensions.entry(stack).or_insert_with(|| {
+            let chain = await_chain(&view.recording.stack(stack).collect::<Vec<_>>());
+            let place = if chain.is_empty() { "other awaits" } else { &chain };
+            self.wakers.insert_full(format!("at {}", printable(place))).0 as u32
+        })
     }
 
     /// Adds the stacks of a function's samples, or with no function those of a profile. Stacks that read the same
@@ -145,6 +157,7 @@ impl Serialize for PageTree {
         let states: BTreeMap<_, _> = self.known.keys().map(|&(_, state)| (state.key(), state_phrase(state))).collect();
         map.serialize_entry("states", &states)?;
         map.serialize_entry("wakers", &self.wakers.iter().collect::<Vec<_>>())?;
+        map.serialize_entry("suspensions", &self.suspensions.values().collect::<BTreeSet<_>>())?;
         map.end()
     }
 }

@@ -10,6 +10,8 @@
  * @typedef {{latency: number, runqueue: number, blocked: number, began: string, thread: string, values: string}} Call
  * @typedef {{figures: string[], place: string, text: string, share: number}} Line
  * @typedef {{title: string, headings: string[], rows: Line[], notes: string[]}} Listing A function's source lines.
+ * @typedef {[place: string, times: number | null, sum: number, typical: number, slow: number]} Await
+ * @typedef {{rows: Await[], more: number, isInRange: boolean, longPolls: string | null}} Awaits The first row is the polls.
  * @typedef {[low: number, high: number]} Span Latencies, both ends included.
  * @typedef {[first: number, last: number]} Bars Bars of the histogram, both ends included.
  *
@@ -20,6 +22,7 @@
  * @property {Group[]} groups Those with the most time, of `groupCount` in all.
  * @property {number} groupCount
  * @property {[name: string, calls: number, sum: number][]} callees
+ * @property {Awaits | null} awaits Those of an async function.
  * @property {Causes | null} causes Those of the slow calls.
  * @property {{headings: string[], rows: string[][], note: string | null} | null} counters
  * @property {Listing[]} lines
@@ -51,6 +54,7 @@
  * @property {Figures} figures
  * @property {number | null} rate
  * @property {Record<string, number>} untimed
+ * @property {string | null} cancelled At which awaits its calls were cancelled.
  * @property {number} truncated
  * @property {number} floor
  * @property {boolean} nearFloor
@@ -79,6 +83,7 @@
  *   A chain is a parent node, and then the frames of a line of its descendants.
  * @property {[withoutKernel: number, withKernel: number][]} leaves The nodes at which a stack ends.
  * @property {Record<string, string>} states The phrase for each state of a sample.
- * @property {string[]} wakers For samples of waits, who ended them.
+ * @property {string[]} wakers For samples of waits, who ended them, or at which await they were.
+ * @property {number[]} suspensions Which of `wakers` are awaits.
  * @property {string} text
  */

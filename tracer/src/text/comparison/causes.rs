@@ -1,9 +1,9 @@
 //! The part of `funclat diff` that says where the extra time went.
 
-use crate::internal::analysis::{ChangedCause, ExtraTime, state_phrase};
+use crate::internal::analysis::{ChangedCause, ExtraTime};
 use crate::internal::recording::{LatencyRange, Recording, State, View, Weight};
 use crate::internal::text::page::Page;
-use crate::internal::text::{amount, cause_sentences};
+use crate::internal::text::{amount, cause_sentences, cause_state};
 use crate::internal::words::{duration, rate};
 
 const MOST_CAUSES: usize = 6;
@@ -100,7 +100,8 @@ fn write_cost(page: &mut Page, weight: Weight, [before, after]: [u64; 2], state:
 fn write_cause(page: &mut Page, recordings: [&Recording; 2], weight: Weight, changed: &ChangedCause, per: &str) {
     let cause = &changed.cause;
     let has_states = matches!(weight, Weight::Wall | Weight::OffCpu | Weight::Block);
-    let state = if has_states { format!("{}: ", state_phrase(cause.state)) } else { String::new() };
+    let view = View::of(recordings[changed.side]);
+    let state = if has_states { format!("{}: ", cause_state(&view, cause)) } else { String::new() };
     // The counts tell "it waits more often" from "each wait is longer".
     let event = weight.event().or(matches!(cause.state, State::Blocked(_)).then_some("wait"));
     let counts = event.filter(|_| changed.events.iter().all(|events| *events > 0.0)).map(|event| {
@@ -109,7 +110,7 @@ fn write_cause(page: &mut Page, recordings: [&Recording; 2], weight: Weight, cha
     });
     write_cost(page, weight, changed.amounts(), &state, &counts.unwrap_or_default());
     if cause.state != State::RunQueue {
-        let (_, location) = cause_sentences(&View::of(recordings[changed.side]), cause);
+        let (_, location) = cause_sentences(&view, cause);
         location.iter().for_each(|sentence| page.paragraph(INDENT, sentence));
     }
 }
