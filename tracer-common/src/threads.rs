@@ -27,6 +27,8 @@ pub struct ThreadRecord {
     pub on_cpu: u32,
     /// How often it has left a CPU.
     pub switches: u64,
+    /// The address of its `task_struct`.
+    pub task: u64,
     pub name: [u8; 16],
     pub detail: StackDetail,
 }

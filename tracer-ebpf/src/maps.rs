@@ -142,6 +142,10 @@ pub static METERS: Array<Meter> = Array::with_max_entries(1, MAPPED);
 #[map]
 pub static READING_CELLS: HashMap<CellKey, ReadingCell> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
 
+/// The waits that were under way as a profile began, by task: the owner and the start that user space gave each.
+#[map]
+pub static EARLIER_WAITS: HashMap<u64, [u64; 2]> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
+
 /// The listed processes, by pid.
 #[map]
 pub static PROCESSES: HashMap<u32, Shared<u8>> = HashMap::with_max_entries(1, 0);

@@ -8,6 +8,7 @@ use tracer_common::table::Table;
 use tracer_common::totals::Counter;
 
 use crate::kernel::Kernel;
+use crate::wakers::Woken;
 use crate::{maps, registers, ring};
 
 /// The record of the thread that runs now, made on first sight if it is the target's.
@@ -36,6 +37,17 @@ pub fn thread(kernel: &Kernel) -> Option<&Thread> {
         ring::send(kernel, |event: &mut FirstRun| *event = FirstRun { kind: FIRST_RUN, tid: thread.tid.get(), time });
     }
     Some(thread)
+}
+
+/// Takes the wait that a task has been in since before the profile. Such a thread has no record, as it has not run yet.
+#[inline(always)]
+pub fn earlier_wait(kernel: &Kernel, task: u64) -> Option<Woken> {
+    if !kernel.settings().profile {
+        return None;
+    }
+    // SAFETY: a deleted entry stays readable until the programs that run now have ended.
+    let [owner, left_at] = *unsafe { maps::EARLIER_WAITS.get(task) }?;
+    maps::EARLIER_WAITS.remove(task).ok().map(|()| Woken { owner, left_at, distance: 0 })
 }
 
 /// Notes when this CPU last switched threads. A thread that was blocked when the profile began is first seen as it

@@ -90,12 +90,13 @@ fn meter_arrival(_context: RawTracePointContext) -> i32 {
 fn waking(context: RawTracePointContext) -> i32 {
     let Some(kernel) = Kernel::armed() else { return 0 };
     let Runner { thread, watched, .. } = Runner::of(&kernel, context.arg(0));
+    let earlier = if thread.is_none() { profile::earlier_wait(&kernel, context.arg(0)) } else { None };
     let thread = thread.filter(|thread| thread.left_at.get() != 0);
-    if thread.is_none() && watched.is_none() {
+    if thread.is_none() && watched.is_none() && earlier.is_none() {
         return 0;
     }
     let now = kernel.now();
-    let Some(woken) = waits::wake(&kernel, thread, watched, now) else { return 0 };
+    let Some(woken) = earlier.or_else(|| waits::wake(&kernel, thread, watched, now)) else { return 0 };
     let waker = Runner::of(&kernel, kernel.task());
     let stack = Stack::of_running(&kernel, waker.thread, waker.goroutine);
     if stack.send(&kernel, &context, WAKER_STACK, woken.owner, woken.left_at, 0) && wakers::is_on(&kernel) {

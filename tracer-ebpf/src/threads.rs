@@ -37,9 +37,9 @@ extern "C" fn list_thread(context: *mut c_void) -> i32 {
     // SAFETY: only the one thread that reads the iterator runs this program.
     let record = unsafe { &mut *record };
     // To the verifier the task is a pointer to a kernel type. Read back from a map, it is a number.
-    record.switches = task as u64;
+    record.task = task as u64;
     // SAFETY: the field is live and aligned.
-    let address = unsafe { (&raw const record.switches).read_volatile() };
+    let address = unsafe { (&raw const record.task).read_volatile() };
 
     // The kernel counts a switch before it clears `on_cpu`, so reading that flag before and after the count misses none.
     let on_cpu = || u32::from(read_kernel(address + layout.on_cpu) as u8);

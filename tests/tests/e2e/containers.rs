@@ -97,17 +97,17 @@ fn funclat_in_a_pid_namespace_uses_that_namespaces_numbers() {
 }
 
 /// A cgroup with one child cgroup. Dropping it removes both, with any processes in them.
-struct Cgroup(PathBuf);
+pub struct Cgroup(pub PathBuf);
 
 impl Cgroup {
-    fn new(sandbox: &Sandbox) -> Self {
+    pub fn new(sandbox: &Sandbox) -> Self {
         let root = sandbox.output("findmnt --noheadings --first-only --types cgroup2 --output TARGET");
         let folder = PathBuf::from(root.trim()).join(sandbox.path("").file_name().unwrap());
         std::fs::create_dir_all(folder.join("below")).expect("cgroups can be made");
         Self(folder)
     }
 
-    fn take(&self, path: &str, process: &Process) {
+    pub fn take(&self, path: &str, process: &Process) {
         std::fs::write(self.0.join(path).join("cgroup.procs"), process.pid().to_string()).unwrap();
     }
 }

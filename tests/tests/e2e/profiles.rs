@@ -1,5 +1,7 @@
 //! `funclat profile`, on a program with planted answers and beside `perf`.
 
+mod processes;
+
 use std::collections::BTreeMap;
 
 use funclat_tests::{
@@ -306,7 +308,6 @@ fn what_a_profile_cannot_do_is_refused() {
         ("-o run.hlog -- ./planted", 2, "timed calls"),
         ("--range 1ms.. -- ./planted", 2, "timed calls"),
         ("--weight heap -- ./planted", 2, "funclat profile heap"),
-        ("heap -f -- ./planted", 125, "each process with -p"),
         ("-- ./missing", 127, "missing"),
     ] {
         sandbox.run(&format!("funclat profile {args}")).assert_refused(status, &[phrase]);

@@ -43,7 +43,7 @@ pub struct Config {
     /// What to measure, and for whom. The sizes in it are filled in here.
     pub settings: Settings,
     pub attach: AttachMode,
-    /// The probes are set in these processes; with none, in every process.
+    /// The probes are set in these processes; with none, in every process, unless this is a heap profile.
     pub pids: Vec<u32>,
     /// The most functions, and sites, that any one plan will need.
     pub functions: u32,
@@ -111,6 +111,7 @@ impl Config {
             ("CALL_WAITS", slots),
             ("THREAD_TAGS", settings.thread_sets),
             ("THREADS", settings.thread_sets * WAYS),
+            ("EARLIER_WAITS", if settings.profile { settings.thread_sets * WAYS } else { 1 }),
             ("THREAD_TIMERS", if features.why { settings.thread_sets * WAYS } else { 1 }),
             ("WATCHED_GOROUTINES", if features.goroutines { WATCHED_GOROUTINES } else { 1 }),
             ("COUNTS", cpus * 2 * settings.functions),
@@ -121,7 +122,7 @@ impl Config {
             ("READING_CELLS", with_counters(cells)),
             ("SLOWEST_CALLS", settings.boards),
             ("LABELS", if settings.callees { LABELS } else { 1 }),
-            ("PROCESSES", self.pids.len() as u32 + if is_following { MORE_PROCESSES } else { 1024 }),
+            ("PROCESSES", self.pids.len() as u32 + if is_following || is_heap { MORE_PROCESSES } else { 1024 }),
             ("DESCENDANTS", if is_following { 1 << 17 } else { 1 }),
             ("EVENTS", self.ring_bytes),
             ("STACK_EVENTS", cpus + PROBE_BUFFERS_TRIED - 1),

@@ -19,6 +19,8 @@ struct Link {
     descriptor: Option<OwnedFd>,
     /// For a link of uprobes, the function that its first probe lies in.
     function: Option<u32>,
+    /// The process that a link of uprobes is limited to, or else 0.
+    pid: u32,
     calls: u64,
 }
 
@@ -49,11 +51,16 @@ pub struct Closing {
 
 impl Links {
     pub fn push(&mut self, link: OwnedFd) {
-        self.0.push(Link { descriptor: Some(link), function: None, calls: 0 });
+        self.0.push(Link { descriptor: Some(link), function: None, pid: 0, calls: 0 });
     }
 
-    pub fn push_probe(&mut self, link: OwnedFd, function: u32) {
-        self.0.push(Link { descriptor: Some(link), function: Some(function), calls: 0 });
+    pub fn push_probe(&mut self, link: OwnedFd, function: u32, pid: u32) {
+        self.0.push(Link { descriptor: Some(link), function: Some(function), pid, calls: 0 });
+    }
+
+    /// Takes the links of the processes that `is_chosen`.
+    pub fn take_of(&mut self, is_chosen: impl Fn(u32) -> bool) -> Self {
+        Self(self.0.extract_if(.., |link| is_chosen(link.pid)).collect())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -116,7 +123,7 @@ impl Drop for Closing {
 fn the_probes_of_the_busiest_functions_are_closed_first() {
     let mut links = Links::default();
     for function in [0, 1, 1, 2] {
-        links.push_probe(std::io::pipe().unwrap().0.into(), function);
+        links.push_probe(std::io::pipe().unwrap().0.into(), function, 0);
     }
     links.count_calls(|function| [0, 5, 4][function as usize]);
     links.count_calls(|function| [0, 0, 3][function as usize]);

@@ -2,11 +2,13 @@
 
 #[cfg(test)]
 mod action_tests;
+mod by_process;
 mod calibrate;
 mod clock;
 mod config;
 mod cpus;
 mod deferred;
+mod earlier_waits;
 mod empty;
 mod events;
 mod futures;
@@ -47,6 +49,7 @@ use aya::maps::{Map, MapData, RingBuf};
 pub use clock::now_ns;
 pub(crate) use config::OPEN_CALLS;
 pub use config::{Config, LABELS};
+pub(crate) use earlier_waits::EarlierWaits;
 pub(crate) use events::Record;
 pub use events::{Event, StackEvent, thread_name};
 pub(crate) use futures::AwaitCell;
@@ -76,7 +79,7 @@ use self::loader::Loader;
 use self::maps::{Barrier, Keyed, Mapped};
 use self::perf_counters::Counters;
 use self::points::{NO_ROOM, PointMaps, Room};
-use self::probe_set::ProbeSet;
+use self::probe_set::{EVERY_PROCESS, ProbeSet};
 use self::safeguards::Safeguards;
 use self::timers::Timers;
 use self::uprobes::Uprobes;
@@ -169,7 +172,8 @@ impl Capture {
         let (uprobes, others, safeguards) = std::thread::scope(|scope| {
             let safeguards = scope.spawn(|| Safeguards::new(&loader, !config.settings.profile));
             let uprobes = scope.spawn(|| {
-                Uprobes::load(&loader, config.attach, !config.pids.is_empty(), config.settings.sample_bytes > 0)
+                let is_heap = config.settings.sample_bytes > 0;
+                Uprobes::load(&loader, config.attach, is_heap || !config.pids.is_empty(), is_heap)
             });
             let logger = hooks::watch_processes(
                 &loader,
@@ -274,10 +278,18 @@ impl Capture {
             let allocators = unsafe { Mapped::<Shared<Allocator>>::new(&self.loader.map("ALLOCATORS")?)? };
             allocators[function as usize].set(allocator);
         }
+        let is_heap = self.config.settings.sample_bytes > 0;
         self.staged.pids.clone_from(&self.config.pids);
+        // The whole host would pay for probes on malloc, so a heap profile with no process yet sets none.
+        if self.config.pids.is_empty() && !is_heap {
+            self.staged.pids.push(EVERY_PROCESS);
+        }
         for file in &plan.files {
             self.safeguards.protect(&self.loader, file)?;
-            let probes = self.points.write(&plan.points(file, runs_actions), self.generation, &mut room)?;
+            let mut probes = self.points.write(&plan.points(file, runs_actions), self.generation, &mut room)?;
+            if is_heap {
+                by_process::order_for_running_process(&mut probes, file, plan);
+            }
             self.staged.files.push((Arc::clone(&file.binary), probes));
         }
         self.stage_schedulers()?;

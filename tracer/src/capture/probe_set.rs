@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::links::{Closing, Links};
 use super::uprobes::{FileProbes, Uprobe, Uprobes};
 use crate::internal::binary::Binary;
 use crate::internal::plan::{FileId, file_id};
 
+pub const EVERY_PROCESS: u32 = 0;
+
 #[derive(Default)]
 pub struct ProbeSet {
     pub files: Vec<(Arc<Binary>, FileProbes)>,
-    /// If this is empty, the probes are set in every process.
+    /// The processes in which the probes are set, or [`EVERY_PROCESS`].
     pub pids: Vec<u32>,
     pub links: Links,
     /// The probes in Go's schedulers, which are set only if `is_off_cpu`.
@@ -29,7 +31,7 @@ impl ProbeSet {
         // The schedulers' probes come first, so that they see all of the first call.
         let mut refused = self.set_schedulers(uprobes)?;
         for (binary, probes) in &self.files {
-            for &pid in if self.pids.is_empty() { &[0] } else { self.pids.as_slice() } {
+            for &pid in &self.pids {
                 let offsets = uprobes.attach_file(binary.file(), probes, pid, &mut self.links);
                 let offsets = offsets.with_context(|| format!("can't set probes in {}", binary.path().display()))?;
                 refused.extend(offsets.into_iter().map(|offset| (file_id(binary), offset)));
@@ -38,10 +40,24 @@ impl ProbeSet {
         Ok(refused)
     }
 
+    /// Sets the probes of a plan that is armed already in one more process.
+    pub fn add_process(&mut self, pid: u32, uprobes: &Uprobes) -> Result<()> {
+        for (binary, probes) in &self.files {
+            let refused = uprobes.attach_file(binary.file(), probes, pid, &mut self.links);
+            let refused = refused.with_context(|| format!("can't set probes in {}", binary.path().display()))?;
+            ensure!(refused.is_empty(), "the kernel refuses a probe in {}", binary.path().display());
+        }
+        for (binary, probes) in self.schedulers.iter().filter(|_| self.is_off_cpu) {
+            uprobes.attach_scheduler(binary.file(), probes, pid, &mut self.scheduler_links)?;
+        }
+        self.pids.push(pid);
+        Ok(())
+    }
+
     pub fn set_schedulers(&mut self, uprobes: &Uprobes) -> Result<Vec<(FileId, u64)>> {
         let mut refused = Vec::new();
         for (binary, probes) in self.schedulers.iter().filter(|_| self.is_off_cpu) {
-            for &pid in if self.pids.is_empty() { &[0] } else { self.pids.as_slice() } {
+            for &pid in &self.pids {
                 let offsets = uprobes.attach_scheduler(binary.file(), probes, pid, &mut self.scheduler_links);
                 let offsets = offsets.with_context(|| format!("can't set probes in {}", binary.path().display()))?;
                 refused.extend(offsets.into_iter().map(|offset| (file_id(binary), offset)));

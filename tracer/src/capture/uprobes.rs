@@ -134,7 +134,7 @@ impl Uprobes {
         if self.event_source.is_none() || probes.len() == 1 {
             match self.link(&path, probes, role, pid) {
                 Ok(link) => {
-                    links.push_probe(link, probes[0].function);
+                    links.push_probe(link, probes[0].function, pid);
                     return Ok(Vec::new());
                 }
                 // The process has just exited, which the session will notice.

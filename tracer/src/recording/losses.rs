@@ -64,6 +64,8 @@ loss_causes! {
     AllocationUnseen "allocation_unseen" "allocations whose address could not be seen, and which are left out",
     AllocationTableFull "allocation_table_full"
         "sampled allocations that found no room, and are left out (raise --sample-bytes)",
+    AllocatorLate "allocator_late"
+        "times that a process or its allocator ran before it had probes, whose allocations until then are left out",
     CodeCopied "code_copied" "programs that ran a copy of the probed code, whose calls there went unseen",
     ProbeGap "probe_gap"
         "gaps without probes, after a process's first thread exited or another of its threads called exec",

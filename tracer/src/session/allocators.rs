@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 use tracer_common::heap::Allocator;
 
@@ -50,7 +49,10 @@ const OPERATOR_ENDINGS: [&str; 6] =
 /// The functions to probe, and what each one does, by its file and address.
 pub type Allocators = (Vec<FileMatches>, FxHashMap<(FileId, u64), Allocator>);
 
-pub fn find(files: Vec<Arc<Binary>>) -> Result<Allocators> {
+pub const NONE_FOUND: &str = "the target has no function called malloc: it is static and stripped, or has an allocator of \
+                              its own, as Go does. Profile a build with symbols, or use its runtime's heap profile";
+
+pub fn among(files: Vec<Arc<Binary>>) -> Allocators {
     let prefixed = PREFIXES.iter().flat_map(|prefix| FAMILY.map(|(name, role)| (format!("{prefix}{name}"), role)));
     let operators =
         OPERATOR_ENDINGS.iter().flat_map(|end| OPERATORS.map(|(name, role)| (format!("{name}{end}"), role)));
@@ -65,10 +67,5 @@ pub fn find(files: Vec<Arc<Binary>>) -> Result<Allocators> {
             found.push(FileMatches { binary, functions });
         }
     }
-    ensure!(
-        !found.is_empty(),
-        "the target has no function called malloc: it is static and stripped, or has an allocator of its own, as Go does. \
-         Profile a build with symbols, or use its runtime's heap profile"
-    );
-    Ok((found, roles))
+    (found, roles)
 }

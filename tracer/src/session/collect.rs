@@ -80,6 +80,12 @@ impl Collector {
         let period_ns = request.sample_period_ns().unwrap_or(0);
         let mut sampler = Sampler::new(unwinder, capture.stack_tops()?, period_ns, origin_ns, is_profile)?;
         let mut ongoing_waits = inspector.map(|inspector| OngoingWaits::new(inspector, origin_ns));
+        if is_profile && (request.follow || request.cgroup.is_some() || request.pids().len() > 1) {
+            sampler.use_titles();
+        }
+        if let Some(ongoing_waits) = &mut ongoing_waits {
+            ongoing_waits.follow_wakers(capture.earlier_waits()?);
+        }
         if let Some(ongoing_waits) = ongoing_waits.as_mut().filter(|_| capture.follows_goroutines()) {
             ongoing_waits.follow_goroutines(&mut sampler, capture.another_open_calls()?);
         }
@@ -106,6 +112,13 @@ impl Collector {
     pub fn find_blocked_threads(&mut self, pid: u32) -> Result<()> {
         self.stuck.iter_mut().for_each(|stuck| stuck.add_process(pid));
         self.ongoing_waits.iter_mut().try_for_each(|ongoing_waits| ongoing_waits.begin(&mut self.sampler, pid))
+    }
+
+    /// Counts every sampled block of these processes as freed.
+    pub fn free_blocks_of<'a>(&mut self, pids: impl IntoIterator<Item = &'a u32>, capture: &mut Capture) {
+        // Their last allocations may still be in the ring.
+        self.read_events(capture);
+        pids.into_iter().for_each(|&pid| self.sampler.free_all(pid));
     }
 
     /// Counts a loss due to missing probes, which only user space can notice.

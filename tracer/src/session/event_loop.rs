@@ -15,7 +15,7 @@ use super::collect::Collector;
 use super::debug_facts::{DebugFacts, Facts};
 use super::no_calls::TraceState;
 use super::signals::SignalListener;
-use super::{Command, Message, Session, target, why};
+use super::{Command, Message, Session, heap, target, why};
 use crate::internal::capture::{SweepMode, WRITER_SIGNAL, now_ns};
 use crate::internal::recording::DetailedUpdate;
 use crate::internal::words::plural;
@@ -93,6 +93,7 @@ impl Session {
         let ring = target::readable(self.capture.ring_descriptor()?)?;
         let (mut count, mut polls) = (0u64, every(NAMING_POLL));
         let mut cost_polls = every(why::COST_POLL);
+        let mut heap_polls = every(heap::POLL);
         let mut writers = SignalListener::new([WRITER_SIGNAL])?;
         loop {
             if let Some(reason) = self.early_end.take() {
@@ -131,6 +132,10 @@ impl Session {
                 } else {
                     self.handle_incidents()?;
                 },
+                _ = heap_polls.tick(), if self.heap.is_some() => {
+                    self.follow_heap(false)?;
+                    heap_polls.reset();
+                }
                 ready = ring.readable(), if view_keeps_up => if self.collector.read_events(&mut self.capture) {
                     ready?.clear_ready();
                 },
@@ -235,6 +240,7 @@ impl Session {
         // No later update can report an incident that the guard's threads are still to read.
         self.capture.collect_incidents();
         self.handle_incidents()?;
+        self.follow_heap(true)?;
         self.collector.copy_unfinished_waits(&mut self.capture);
         self.capture.open_calls.sweep(SweepMode::Final)?;
         let now_ns = now_ns();
@@ -263,9 +269,7 @@ impl Session {
             self.to_view.send(Message::Waiting(reasons));
         } else if self.untraced > 0 {
             let children = plural(self.untraced, "child process");
-            let cure =
-                if self.request.sample_bytes() > 0 { "give each with -p" } else { "--follow traces children too" };
-            self.to_view.send(Message::Note(format!("{children} went untraced; {cure}")));
+            self.to_view.send(Message::Note(format!("{children} went untraced; --follow traces children too")));
         }
         Ok(())
     }

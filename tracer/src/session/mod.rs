@@ -16,10 +16,12 @@ mod file_usage;
 mod first_thread;
 mod function_table;
 mod groups;
+mod heap;
 mod incidents;
 mod labels;
 mod launch;
 mod listed;
+mod members;
 mod messages;
 mod no_calls;
 mod overhead;
@@ -86,6 +88,8 @@ struct Session {
     held_update: Option<(Box<DetailedUpdate>, Instant)>,
     exits: ExitWatcher,
     followed: Option<Followed>,
+    /// Present in a heap profile.
+    heap: Option<heap::HeapFollower>,
     signals: SignalListener,
     child: Option<Child>,
     /// The descendants that `--follow` found at the start, each with its start time.

@@ -8,6 +8,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use tracer_common::settings::Features;
 use tracer_common::site::Site;
 
+use super::allocators::Allocators;
 use super::debug_facts::{DebugFacts, Facts, Judged};
 use super::processes::Processes;
 use super::selection::{
@@ -85,8 +86,11 @@ impl Probes {
         refuse_callees(request.callees.then_some("--callees").or(why.map(|_| "--why")), &spans.counted)?;
         profiled.iter().for_each(|binary| binary.fetch_debug_info());
         let profiled_files = profiled.iter().map(|binary| binary.name().to_owned()).collect();
-        if request.sample_bytes() > 0 {
-            (files, options.allocators) = allocators::find(profiled.clone())?;
+        let is_heap = request.sample_bytes() > 0;
+        if is_heap {
+            (files, options.allocators) = allocators::among(profiled.clone());
+            // Another process may yet bring an allocator.
+            ensure!(!files.is_empty() || request.follow || request.cgroup.is_some(), allocators::NONE_FOUND);
         }
         log::debug!("found the functions");
         let mut parents = Vec::new();
@@ -97,15 +101,14 @@ impl Probes {
         let can_run_spans = spans.all().next().is_some()
             || request.is_interactive && (inlined == InlinedScope::All || has_markers(&query, &files));
         let can_run_futures = spans.all().any(SpanMatch::is_async) || request.is_interactive && can_run_spans;
-        let is_everywhere = query.pids.is_empty() && query.command.is_none()
-            || request.follow
-            || request.cgroup.is_some()
-            || query.pids.iter().any(|&pid| target::has_lost_first_thread(pid));
+        let lacks_first_thread = request.pids().iter().any(|&pid| target::has_lost_first_thread(pid));
         ensure!(
-            !is_everywhere || options.allocators.is_empty(),
-            "probes on malloc would have to be set in every process of the host, as they are for --follow, for --cgroup \
-             and for a process whose first thread has exited; give heap each process with -p"
+            !is_heap || !lacks_first_thread,
+            "the process's first thread has exited, so probes on malloc would have to be set in every process of the host"
         );
+        let has_unnamed =
+            query.pids.is_empty() && query.command.is_none() || request.follow || request.cgroup.is_some();
+        let is_everywhere = !is_heap && (has_unnamed || lacks_first_thread);
         let mut probes = Self {
             plan: Plan::default(),
             names: Names::default(),
@@ -325,6 +328,28 @@ impl Probes {
             self.counted = before.0;
             self.not_functions.truncate(before.1);
             self.spans.counted.truncate(before.2);
+            self.make_plan()?;
+        }
+        attached
+    }
+
+    /// Whether the file has been searched for an allocator: at the start, or later with success.
+    pub(super) fn has_searched(&self, binary: &Binary) -> bool {
+        self.profiled.iter().chain(files_of(&self.counted, &self.spans)).any(|it| it.shares_inode_with(binary))
+    }
+
+    /// Plans more allocators and, given a capture, attaches that plan. On failure the plan stays as it was.
+    pub(super) fn add_allocators(&mut self, found: Allocators, live: Option<(&mut Capture, &Costs)>) -> Result<()> {
+        let ((files, roles), before) = (found, self.counted.len());
+        let binaries: Vec<_> = files.iter().map(|file| Arc::clone(&file.binary)).collect();
+        binaries.iter().try_for_each(|binary| binary.require_native())?;
+        self.counted.extend(files);
+        self.options.allocators.extend(roles);
+        let planned =
+            while_intact(&binaries.iter().map(Arc::as_ref).collect::<Vec<_>>(), || self.make_plan()).flatten();
+        let attached = planned.and_then(|()| live.map_or(Ok(()), |(capture, costs)| self.attach(capture, costs)));
+        if attached.is_err() {
+            self.counted.truncate(before);
             self.make_plan()?;
         }
         attached

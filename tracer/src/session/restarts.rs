@@ -110,7 +110,9 @@ impl Session {
                 format!("now tracing the new {}; calls that it made before now are not counted", followed.title());
             self.to_view.send(Message::Note(note));
         }
-        if followed.is_comparison_due()
+        // A heap profile sets probes in each new file.
+        if self.heap.is_none()
+            && followed.is_comparison_due()
             && let Some(file) = followed.replaced_file(self.probes.binaries().map(|binary| &**binary))
         {
             let reason =

@@ -11,13 +11,14 @@ use super::budget::Budget;
 use super::collect::Collector;
 use super::debuggers::Debuggers;
 use super::launch::PausedChild;
+use super::members::Members;
 use super::no_calls::NoCallDiagnosis;
 use super::probes::Probes;
 use super::processes::uretprobe_version;
 use super::signals::SignalListener;
 use super::target::{self, ExitWatcher};
 use super::view_queue::ViewQueue;
-use super::{Cgroup, Extensions, Followed, Frontend, Message, Request, Session};
+use super::{Cgroup, Extensions, Followed, Frontend, Message, Request, Session, allocators, heap};
 use crate::internal::binary::stop_downloading;
 use crate::internal::capture::{Capture, Config, MappingFeed, Pace, ValueSizes, rights};
 use crate::internal::console;
@@ -32,6 +33,9 @@ use crate::internal::words::{plural, printable};
 const SPARE_FUNCTIONS: u32 = 2048;
 const SPARE_SITES: u32 = 8 * SPARE_FUNCTIONS;
 const SITES_PER_URETPROBE: u32 = 16;
+/// Room for the functions of the allocators that a heap profile finds later.
+const SPARE_ALLOCATORS: u32 = 512;
+const SITES_PER_ALLOCATOR: u32 = 8;
 
 impl Session {
     /// `command` is the request's command, ready to be started.
@@ -70,6 +74,17 @@ impl Session {
         let paused = command.map(PausedChild::fork).transpose()?;
         let exits = ExitWatcher::of(paused.as_ref().map_or(request.pids(), |it| std::slice::from_ref(&it.pid)))?;
         let pids: Vec<u32> = exits.pids().collect();
+        let is_heap = request.sample_bytes() > 0;
+        let heap_members = is_heap.then(|| Members::new(&request, &pids));
+        let heap_members = heap_members.transpose().map_err(rights::explain)?;
+        let probed = heap_members.as_ref().map_or(pids.clone(), Members::pids);
+        let unnamed: Vec<u32> = probed.iter().copied().filter(|pid| !pids.contains(pid)).collect();
+        if is_heap && paused.is_none() {
+            heap::plan_for_running(&mut probes, &probed)?;
+        }
+        if is_heap && probes.is_empty() && !probed.is_empty() {
+            warn(&format!("so far, {}", allocators::NONE_FOUND));
+        }
 
         if request.off_cpu {
             // The kernel's symbols take as long to read as the programs take to load, so both happen at once. If no
@@ -77,8 +92,8 @@ impl Session {
             let _ = std::thread::Builder::new().spawn(KernelSymbols::shared);
         }
         let values = ValueSizes::new(&probes.values.tables, request.open_calls, request.is_interactive);
-        let mut capture = Capture::with_features(config(&request, &probes, &pids), probes.features(), values, pace)
-            .map_err(rights::explain)?;
+        let config = config(&request, &probes, &pids, probed);
+        let mut capture = Capture::with_features(config, probes.features(), values, pace).map_err(rights::explain)?;
         let has_uretprobes = probes.plan.functions.iter().any(|planned| planned.function.exit == Exit::Uretprobe);
         let try_uretprobe = (has_uretprobes || request.is_interactive) && !kills_under_seccomp(uretprobe_version());
         let costs = match probes.plan.functions.is_empty() && !request.is_interactive {
@@ -87,6 +102,7 @@ impl Session {
         };
         log::debug!("measured {costs:?}");
         pids.iter().try_for_each(|&pid| capture.list_process(pid, paused.is_some()))?;
+        unnamed.iter().try_for_each(|&pid| capture.list_process(pid, false))?;
         let found = if request.pids().is_empty() { Vec::new() } else { target::descendants(&pids) };
         let (untraced, descendants) = if request.follow { (0, found) } else { (found.len() as u64, Vec::new()) };
         descendants.iter().try_for_each(|&(pid, _)| capture.list_process(pid, false))?;
@@ -149,9 +165,11 @@ impl Session {
             held_update: None,
             exits,
             followed,
+            heap: heap_members.map(heap::HeapFollower::new),
             signals,
             child,
-            descendants,
+            // A heap profile sees to its own processes.
+            descendants: if is_heap { Vec::new() } else { descendants },
             untraced,
             no_calls,
             without_first_thread: Vec::new(),
@@ -178,7 +196,8 @@ fn unwinder(request: &Request, probes: &Probes, mut running: Vec<u32>) -> Result
     Ok(unwinder)
 }
 
-fn config(request: &Request, probes: &Probes, pids: &[u32]) -> Config {
+/// `pids` are the processes that the request names, and `probed` those that get probes, unless all do.
+fn config(request: &Request, probes: &Probes, pids: &[u32], probed: Vec<u32>) -> Config {
     let scope = match pids {
         [] if request.cgroup.is_some() => Scope::Cgroup,
         [] => Scope::Everyone,
@@ -188,19 +207,21 @@ fn config(request: &Request, probes: &Probes, pids: &[u32]) -> Config {
     let mut sites = probes.plan.files.iter().flat_map(|file| file.sites.values());
     let go = sites.any(|site| site.has(Site::GO)) || request.is_interactive && probes.binaries().any(|it| it.is_go());
     let spare = u32::from(request.is_interactive);
+    let spare_allocators = if request.sample_bytes() > 0 { SPARE_ALLOCATORS } else { 0 };
     let uretprobes = probes.plan.functions.iter().filter(|it| it.function.exit == Exit::Uretprobe).count() as u32;
     // Each site brings room for a few actions.
     let site_count = (probes.plan.site_count() + probes.plan.row_actions().count()) as u32;
     Config {
         settings: Settings { scope, go, ..request.settings() },
         attach: request.attach,
-        pids: if probes.is_everywhere { Vec::new() } else { pids.to_vec() },
-        functions: probes.names.function_count() + spare * SPARE_FUNCTIONS,
+        pids: if probes.is_everywhere { Vec::new() } else { probed },
+        functions: probes.names.function_count() + spare * SPARE_FUNCTIONS + spare_allocators,
         // Planning around a refused instruction can take a few more sites. So can replacing a uretprobe that is no
         // longer safe once the probes have to be set in every process.
         sites: site_count
             + site_count / 8
             + 16
+            + SITES_PER_ALLOCATOR * spare_allocators
             + SITES_PER_URETPROBE * uretprobes
             + spare.max(probes.features().why.into()) * SPARE_SITES,
         is_changeable: true,

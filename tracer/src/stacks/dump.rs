@@ -7,8 +7,9 @@ use tracer_common::goroutines::{IN_SYSCALL, PREEMPTED, RUNNABLE};
 
 use super::goroutines::{GoProcess, GoroutineStack, go_wait};
 use super::mutexes::mutex_waits;
+use super::titles::read_title;
 use super::{Namer, ThreadStack, Unwinder, snapshot};
-use crate::internal::capture::{Inspector, MappingFeed, thread_name};
+use crate::internal::capture::{Inspector, MappingFeed};
 use crate::internal::recording::{GoWait, Goroutine, GoroutineState, ProcessDump, Thread, ThreadDump, ThreadState};
 
 /// `name` is the name of the process.
@@ -27,7 +28,7 @@ pub(crate) fn dump_process(inspector: &mut Inspector, pid: u32, name: String) ->
     log::debug!("read the mutexes");
     let goroutines = GoProcess::open(&mut unwinder, pid).map(|process| process?.goroutines(&mut unwinder));
 
-    let title = thread_name(&std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default()).trim_end().to_owned();
+    let title = read_title(pid);
     let mut namer = Namer::new(false);
     let named = threads.into_iter().map(|ThreadStack { tid, inner_tid, name, state, trace, .. }| {
         let is_waiting = matches!(state, ThreadState::Blocked | ThreadState::Uninterruptible);

@@ -28,6 +28,7 @@ mod rules;
 mod sampler;
 mod snapshot;
 mod symbolizer;
+mod titles;
 mod unfinished_waits;
 mod unwind;
 mod waits;

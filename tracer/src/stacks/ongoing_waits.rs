@@ -13,7 +13,7 @@ use super::goroutines::GoProcess;
 use super::snapshot::{off_cpu_stacks, snapshot};
 use super::worker::{Job, RawSample};
 use super::{Sampler, StackTrace, Unwinder};
-use crate::internal::capture::{Inspector, OpenCalls, rights};
+use crate::internal::capture::{EarlierWaits, Inspector, OpenCalls, rights};
 use crate::internal::recording::ThreadState;
 
 pub struct OngoingWaits {
@@ -23,6 +23,8 @@ pub struct OngoingWaits {
     blocked_since_start: FxHashSet<u32>,
     /// If goroutines are followed: the kernel's table, in which to enter those that are parked already.
     goroutines: Option<OpenCalls>,
+    /// Where to enter the waits from before the start, so that `mutex` learns who ends them.
+    earlier_waits: Option<EarlierWaits>,
 }
 
 /// The thread's current wait, as if it ended at `now_ns`.
@@ -70,7 +72,11 @@ pub(super) fn waiting_stacks<'a>(
 
 impl OngoingWaits {
     pub fn new(inspector: Inspector, origin_ns: u64) -> Self {
-        Self { inspector, origin_ns, blocked_since_start: FxHashSet::default(), goroutines: None }
+        Self { inspector, origin_ns, blocked_since_start: FxHashSet::default(), goroutines: None, earlier_waits: None }
+    }
+
+    pub(crate) fn follow_wakers(&mut self, earlier_waits: EarlierWaits) {
+        self.earlier_waits = Some(earlier_waits);
     }
 
     pub(crate) fn follow_goroutines(&mut self, sampler: &mut Sampler, kernel: OpenCalls) {
@@ -101,6 +107,9 @@ impl OngoingWaits {
         for thread in snapshot(&mut self.inspector, &mut sampler.unwinder, pid)? {
             if !matches!(thread.state, ThreadState::Running | ThreadState::Runnable) {
                 self.blocked_since_start.insert(thread.tid);
+                if let Some((earlier_waits, record)) = self.earlier_waits.as_ref().zip(thread.off_cpu.as_ref()) {
+                    earlier_waits.add(record.task, thread.tid.into(), self.origin_ns);
+                }
                 sampler.queue(waiting(pid, thread.name, thread.trace, thread.tid.into(), self.origin_ns));
             }
         }

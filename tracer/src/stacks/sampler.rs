@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use tracer_common::events::{
-    CPU_STACK, CallEnd, EnclosingCall, Freed, HEAP_STACK, OtherThread, WAIT_STACK, WAKER, WaitEnd,
+    CPU_STACK, CallEnd, EnclosingCall, FREED, Freed, HEAP_STACK, OtherThread, WAIT_STACK, WAKER, WaitEnd,
 };
 use tracer_common::records;
 use tracer_common::site::Site;
@@ -17,6 +17,7 @@ use super::copy::StackCopy;
 use super::history::{FollowedWaker, Party};
 use super::namer::Namer;
 use super::ongoing_waits::wait_so_far;
+use super::titles::Titles;
 use super::unwind::{Location, Unwinder};
 use super::worker::{self, EarlierCall, Job, RawSample, SampleBatch, Suspensions, WaitPlace};
 use crate::internal::capture::{OpenCalls, StackEvent, StackTops, thread_name};
@@ -43,6 +44,8 @@ pub struct Sampler {
     outstanding: usize,
     open_calls: Vec<Listed<OpenCall>>,
     lost: u64,
+    /// Present in a profile of several processes.
+    titles: Option<Titles>,
 }
 
 impl Sampler {
@@ -69,10 +72,21 @@ impl Sampler {
             outstanding: 0,
             open_calls,
             lost: 0,
+            titles: None,
         })
     }
 
-    pub(super) fn queue(&mut self, job: Job) {
+    /// From now, samples have their process's title in place of its name, if it has given itself one.
+    pub(crate) fn use_titles(&mut self) {
+        self.titles = Some(Titles::default());
+    }
+
+    pub(super) fn queue(&mut self, mut job: Job) {
+        if let Some(titles) = &mut self.titles
+            && let Job::Running(raw) | Job::Waiting(raw) | Job::Waking(raw) | Job::Allocated(raw) = &mut job
+        {
+            titles.rename(raw.pid, &mut raw.thread);
+        }
         self.backlog.fetch_add(job.bytes(), Ordering::Relaxed);
         self.unsent.push(job);
     }
@@ -133,6 +147,10 @@ impl Sampler {
 
     pub fn freed(&mut self, block: Freed) {
         self.queue(Job::Freed(block));
+    }
+
+    pub(crate) fn free_all(&mut self, pid: u32) {
+        self.freed(Freed { kind: FREED, pid, address: Freed::EVERYTHING });
     }
 
     /// Handles the end of a call. Its samples get its `group`. A `listed` call comes back in a later batch, with its
