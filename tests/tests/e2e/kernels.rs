@@ -56,11 +56,34 @@ fn the_programs_load_and_time_async_calls() {
 }
 
 #[test]
+fn the_programs_load_and_time_callees_for_why() {
+    let options = "--why --range 0.. --counters cs --under main --by arg0";
+    let traced = Sandbox::with("stacks/lock_chain.c")
+        .trace(&format!("-x ./lock_chain {options} commit -- ./lock_chain sleep 100"));
+    let locks = traced.function("commit").rows("callees").into_iter().find(|it| it.is_called("pthread_mutex_lock"));
+    assert!(locks.is_some_and(|it| it.number("count") == it.number("calls")), "{}", traced.output);
+}
+
+#[test]
 fn the_programs_load_and_read_text_and_the_kernels_fields() {
     let options = r#"--by 'sql(str(arg0))' --by worker --where 'str(arg0) ~ "ELECT"' --show ret --by title"#;
     let traced = Sandbox::with("values/raw.c").trace(&format!("-x ./raw {options} take -- ./raw words"));
     let keys = [("SELECT a, 0, ./raw words", 10), ("select b, 0, ./raw words", 10)];
     crate::values::assert_groups(traced.function("take"), &keys);
+}
+
+/// A trace goes on without the program that runs as a thread gets its CPU, but then it has no chains.
+#[test]
+fn the_programs_load_and_follow_a_threads_waker() {
+    let traced =
+        Sandbox::with("stacks/timer_waker.c").trace("--off-cpu --range 0.. --show arg0 wait_for_row -- ./timer_waker");
+    let cause = causes(traced.function("wait_for_row")).into_iter().find(|cause| cause["state"] == "lock");
+    let is_known = |state: &str| state == "lock" || state == "sleep";
+    assert!(
+        cause.is_some_and(|it| it["waker"]["meanwhile"]["state"].as_str().is_some_and(is_known)),
+        "{}",
+        traced.output
+    );
 }
 
 #[test]

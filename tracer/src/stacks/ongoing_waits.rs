@@ -13,7 +13,7 @@ use super::goroutines::GoProcess;
 use super::snapshot::{off_cpu_stacks, snapshot};
 use super::worker::{Job, RawSample};
 use super::{Sampler, StackTrace, Unwinder};
-use crate::internal::capture::{EarlierWaits, Inspector, OpenCalls, rights};
+use crate::internal::capture::{EarlierWaits, Inspector, OpenCalls};
 use crate::internal::recording::ThreadState;
 
 pub struct OngoingWaits {
@@ -21,8 +21,6 @@ pub struct OngoingWaits {
     origin_ns: u64,
     /// The threads that were blocked at the start and have not run since. Their waits use the thread id as `owner`.
     blocked_since_start: FxHashSet<u32>,
-    /// If goroutines are followed: the kernel's table, in which to enter those that are parked already.
-    goroutines: Option<OpenCalls>,
     /// Where to enter the waits from before the start, so that `mutex` learns who ends them.
     earlier_waits: Option<EarlierWaits>,
 }
@@ -72,22 +70,16 @@ pub(super) fn waiting_stacks<'a>(
 
 impl OngoingWaits {
     pub fn new(inspector: Inspector, origin_ns: u64) -> Self {
-        Self { inspector, origin_ns, blocked_since_start: FxHashSet::default(), goroutines: None, earlier_waits: None }
+        Self { inspector, origin_ns, blocked_since_start: FxHashSet::default(), earlier_waits: None }
     }
 
     pub(crate) fn follow_wakers(&mut self, earlier_waits: EarlierWaits) {
         self.earlier_waits = Some(earlier_waits);
     }
 
-    pub(crate) fn follow_goroutines(&mut self, sampler: &mut Sampler, kernel: OpenCalls) {
-        sampler.queue(Job::HideGoRuntime);
-        // The kernel knows a goroutine by a pid that only its first pid namespace can see.
-        self.goroutines = rights::pid_namespace("self").is_none().then_some(kernel);
-    }
-
     /// Enters the goroutines that are parked already in the kernel's table, as if they had parked as the profile began.
-    fn begin_goroutines(&self, sampler: &mut Sampler, pid: u32) -> Option<()> {
-        let (kernel, process) = (self.goroutines.as_ref()?, GoProcess::open(&mut sampler.unwinder, pid)?.ok()?);
+    pub(crate) fn begin_goroutines(&self, sampler: &mut Sampler, kernel: &OpenCalls, pid: u32) -> Option<()> {
+        let process = GoProcess::open(&mut sampler.unwinder, pid)?.ok()?;
         let name = process_name(pid);
         for parked in process.goroutines(&mut sampler.unwinder).ok()?.into_iter().filter(|it| it.header.is_parked()) {
             let Some(record) = kernel.add_parked(pid, parked.address, self.origin_ns) else { continue };
@@ -113,7 +105,6 @@ impl OngoingWaits {
                 sampler.queue(waiting(pid, thread.name, thread.trace, thread.tid.into(), self.origin_ns));
             }
         }
-        self.begin_goroutines(sampler, pid);
         Ok(())
     }
 
