@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::members::{Members, News};
+use super::members::{Members, News, is_alive};
 use super::{Followed, Message, Probes, Session, allocators, target};
 use crate::internal::binary::{Binary, FileId};
 use crate::internal::capture::now_ns;
@@ -111,6 +111,7 @@ impl Session {
                 (heap.late, heap.longest_ns) = (heap.late + 1, heap.longest_ns.max(now_ns().saturating_sub(time)));
             }
         }
+        let files = self.probes.plan.files.len();
         for (pid, time, mapping) in mapped.into_iter().filter(|(.., mapping)| mapping.file.inode != 0) {
             let key = (mapping.file, mapping.path.clone());
             let probed_from = match heap.files.get(&key) {
@@ -121,6 +122,9 @@ impl Session {
                 self.collector.count_loss(LossCause::AllocatorLate);
             }
         }
+        if self.probes.plan.files.len() > files {
+            self.count_unreachable(heap);
+        }
         if is_last {
             self.note_delays(heap);
         }
@@ -130,6 +134,14 @@ impl Session {
     fn count_missed(&mut self, heap: &mut HeapFollower) {
         heap.missed += 1;
         self.collector.count_loss(LossCause::AllocatorLate);
+    }
+
+    /// A new plan replaces every probe, and the kernel sets none in a process whose first thread has exited.
+    fn count_unreachable(&mut self, heap: &HeapFollower) {
+        for pid in heap.members.pids().into_iter().filter(|&pid| target::has_lost_first_thread(pid) && is_alive(pid)) {
+            self.collector.count_loss(LossCause::ProbeGap);
+            self.note_once(format!("the first thread of process {pid} has exited, so it has no probes from now on"));
+        }
     }
 
     /// Returns whether the process has probes now.

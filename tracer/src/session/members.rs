@@ -142,6 +142,6 @@ impl Members {
     }
 }
 
-fn is_alive(pid: u32) -> bool {
+pub(super) fn is_alive(pid: u32) -> bool {
     proc::status(pid).is_ok_and(|status| !status.state.starts_with('Z') || status.threads > 1)
 }
