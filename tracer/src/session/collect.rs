@@ -81,7 +81,13 @@ impl Collector {
         let origin_ns = now_ns();
         let period_ns = request.sample_period_ns().unwrap_or(0);
         let mut sampler = Sampler::new(unwinder, capture.stack_tops()?, period_ns, origin_ns, is_profile)?;
-        let ongoing_waits = inspector.map(|inspector| OngoingWaits::new(inspector, origin_ns));
+        if is_profile && (request.follow || request.cgroup.is_some() || request.pids().len() > 1) {
+            sampler.use_titles();
+        }
+        let mut ongoing_waits = inspector.map(|inspector| OngoingWaits::new(inspector, origin_ns));
+        if let Some(ongoing_waits) = &mut ongoing_waits {
+            ongoing_waits.follow_wakers(capture.earlier_waits()?);
+        }
         let profiles_goroutines = ongoing_waits.is_some() && capture.follows_goroutines();
         if profiles_goroutines {
             sampler.hide_go_runtime();
@@ -115,6 +121,13 @@ impl Collector {
             ongoing_waits.begin_goroutines(&mut self.sampler, kernel, pid);
         }
         self.ongoing_waits.iter_mut().try_for_each(|ongoing_waits| ongoing_waits.begin(&mut self.sampler, pid))
+    }
+
+    /// Counts every sampled block of these processes as freed.
+    pub fn free_blocks_of<'a>(&mut self, pids: impl IntoIterator<Item = &'a u32>, capture: &mut Capture) {
+        // Their last allocations may still be in the ring.
+        self.read_events(capture);
+        pids.into_iter().for_each(|&pid| self.sampler.free_all(pid));
     }
 
     /// Counts a loss due to missing probes, which only user space can notice.

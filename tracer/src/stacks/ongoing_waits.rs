@@ -13,7 +13,7 @@ use super::goroutines::GoProcess;
 use super::snapshot::{off_cpu_stacks, snapshot};
 use super::worker::{Job, RawSample};
 use super::{Sampler, StackTrace, Unwinder};
-use crate::internal::capture::{Inspector, OpenCalls};
+use crate::internal::capture::{EarlierWaits, Inspector, OpenCalls};
 use crate::internal::recording::ThreadState;
 
 pub struct OngoingWaits {
@@ -21,6 +21,8 @@ pub struct OngoingWaits {
     origin_ns: u64,
     /// The threads that were blocked at the start and have not run since. Their waits use the thread id as `owner`.
     blocked_since_start: FxHashSet<u32>,
+    /// Where to enter the waits from before the start, so that `mutex` learns who ends them.
+    earlier_waits: Option<EarlierWaits>,
 }
 
 /// The thread's current wait, as if it ended at `now_ns`.
@@ -68,7 +70,11 @@ pub(super) fn waiting_stacks<'a>(
 
 impl OngoingWaits {
     pub fn new(inspector: Inspector, origin_ns: u64) -> Self {
-        Self { inspector, origin_ns, blocked_since_start: FxHashSet::default() }
+        Self { inspector, origin_ns, blocked_since_start: FxHashSet::default(), earlier_waits: None }
+    }
+
+    pub(crate) fn follow_wakers(&mut self, earlier_waits: EarlierWaits) {
+        self.earlier_waits = Some(earlier_waits);
     }
 
     /// Enters the goroutines that are parked already in the kernel's table, as if they had parked as the profile began.
@@ -93,6 +99,9 @@ impl OngoingWaits {
         for thread in snapshot(&mut self.inspector, &mut sampler.unwinder, pid)? {
             if !matches!(thread.state, ThreadState::Running | ThreadState::Runnable) {
                 self.blocked_since_start.insert(thread.tid);
+                if let Some((earlier_waits, record)) = self.earlier_waits.as_ref().zip(thread.off_cpu.as_ref()) {
+                    earlier_waits.add(record.task, thread.tid.into(), self.origin_ns);
+                }
                 sampler.queue(waiting(pid, thread.name, thread.trace, thread.tid.into(), self.origin_ns));
             }
         }
