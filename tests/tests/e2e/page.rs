@@ -306,8 +306,9 @@ fn awaits_and_chains_of_wakers_read_the_same_for_the_slow_calls_and_for_a_select
     assert_eq!(times, Some(crate::async_calls::await_at(request, &backend).number("count").to_string()));
     assert_causes(&["suspended", &format!("at {place}")]);
 
-    sandbox.trace("--off-cpu --range 1ms.. -o chain.html commit -- ./lock_chain sleep 20");
+    sandbox.trace("--why --range 1ms.. -o chain.html commit -- ./lock_chain sleep 20");
     open_file(&browser, &sandbox, "chain.html");
+    assert!(browser.texts("#tables td").iter().any(|cell| cell.starts_with("pthread_mutex_lock at lock_chain.c")));
     assert_causes(&["compactor", "append_record", "flusher", "write_journal"]);
     browser.assert_no_errors();
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::tree::{BinnedSamples, PageTree, SampleRow};
 use crate::internal::analysis::{AwaitRow, AwaitTable, Bins, Explanation, IdleWaits, TimeColumn};
 use crate::internal::recording::{
-    Bucket, Call, CallValues, FunctionId, Latency, Listed, OpenCall, SUSPENDED, View, WHOLE_PROCESS,
+    Bucket, Call, CallValues, FunctionId, Latency, Listed, OpenCall, SUSPENDED, View, WHOLE_PROCESS, WaitNotes,
 };
 use crate::internal::text::{self, LineListing};
 use crate::internal::words::{self, printable};
@@ -133,7 +133,7 @@ fn without_groups(
         let summary = json!({
             "bins": histogram(bins, &tally.latency), "heat": heat(view, id, columns, bins),
             "groupCount": tally.groups.len(), "callees": callees.collect::<Vec<_>>(), "causes": causes(view, id),
-            "awaits": awaits(view, id),
+            "awaits": awaits(view, id), "why": why(view, id),
             "counters": text::CounterTable::new(view.recording.about(), tally, view.range),
             "lines": LineListing::requested(view, id, MOST_LISTINGS, MOST_LINES),
             "slowest": view.slowest_listed(Some(id)).map(|call| slow_call(view, call)).collect::<Vec<_>>(),
@@ -175,10 +175,20 @@ fn awaits(view: &View, id: FunctionId) -> Value {
     })
 }
 
+fn why(view: &View, id: FunctionId) -> Value {
+    let Some(tree) = &view.recording.details(id).why else { return Value::Null };
+    let rows = text::tree_lines(view, id, tree).into_iter().map(|line| {
+        let sentences: Vec<_> = line.sentences.iter().map(|sentence| printable(sentence)).collect();
+        json!({"depth": line.row.depth, "label": printable(&line.label), "figures": line.figures, "found": sentences})
+    });
+    json!({"from": tree.slow_from_ns, "headings": text::TREE_HEADINGS, "rows": rows.collect::<Vec<_>>()})
+}
+
 fn causes(view: &View, id: FunctionId) -> Value {
-    let Some(Explanation { slow, causes, .. }) = Explanation::new(view, id) else { return Value::Null };
+    let Some(explanation) = Explanation::new(view, id) else { return Value::Null };
+    let Explanation { slow, causes, .. } = &explanation;
     let causes = causes.iter().map(|cause| {
-        let (_, location) = text::cause_sentences(view, cause);
+        let (_, location) = explanation.sentences(view, cause);
         let text_lines = location.iter().map(|sentence| printable(sentence)).collect::<Vec<_>>().join("\n");
         json!([text::cause_state(view, cause), text_lines, cause.share, cause.slow_ns, cause.typical_ns])
     });
@@ -203,7 +213,10 @@ fn open_call(view: &View, call: &OpenCall, values: &CallValues) -> Value {
     let values = with_group(view, values, text::open_call_values(call, values, 4));
     let chain = |stack| text::chain(&view.recording.stack(stack).map(|frame| (frame, 1.0)).collect::<Vec<_>>());
     let blocked_in = call.blocked_in.map(|stack| printable(&chain(stack)).into_owned());
-    json!([call.age_ns, text::thread(&call.thread, call.tid), values, blocked_in])
+    let earlier = call.blocked_in.and_then(|stack| WaitNotes::of(view.recording.stack(stack)).earlier);
+    let values = if earlier.is_some() { "began before the trace".to_owned() } else { values };
+    let place = blocked_in.map(|stack| if earlier == Some(false) { format!("not blocked: in {stack}") } else { stack });
+    json!([call.age_ns, text::thread(&call.thread, call.tid), values, place])
 }
 
 fn with_group(view: &View, values: &CallValues, shown: Option<String>) -> String {

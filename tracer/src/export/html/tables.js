@@ -178,8 +178,19 @@ function awaitsSection({ rows, more, isInRange, longPolls }, ofAll) {
   return section("awaits", "Awaits", table(headings, cells), rest, longPolls ?? "", ofAll);
 }
 
+/** @param {CalleeTree} tree @param {string} ofAll */
+function whySection({ from, headings, rows }, ofAll) {
+  const drawn = table(["callee", ...headings], rows.map(({ label, figures }) => [label, ...figures]));
+  rows.forEach(({ depth, found }, at) => {
+    const cell = drawn.tBodies[0].rows[at].cells[0];
+    cell.style.paddingLeft = `${depth}ch`;
+    cell.append(...found.map((sentence) => element("div", { className: "dim" }, sentence)));
+  });
+  return section("why", `The path to the cause, in calls of ${duration(from)} or more`, drawn, ofAll);
+}
+
 /** The tables of one function that follow its flame graph and causes. @param {PageData} trace @param {FunctionDetail} detail @param {Bars | null} bars */
-function drawTables(trace, { awaits, counters, callees, slowest, bins }, bars) {
+function drawTables(trace, { why, awaits, counters, callees, slowest, bins }, bars) {
   const ofAll = bars ? "These figures do not follow the selection." : "";
   const total = sum(bins, (bin) => bin[3]);
   const calleeRows = callees.map(([name, calls, ns]) => [name, count(calls), duration(ns / calls), duration(ns), percent(ns, total)]);
@@ -192,6 +203,7 @@ function drawTables(trace, { awaits, counters, callees, slowest, bins }, bars) {
   const callHeadings = ["latency", ...waits, "began", "thread", trace.showsValues ? "values" : "arguments and result"];
   const callClasses = { 0: "lead", [waits.length + 2]: "left", [waits.length + 3]: "wide" };
   show("tables", [
+    ...(why ? whySection(why, ofAll) : []),
     ...(awaits ? awaitsSection(awaits, ofAll) : []),
     ...(counters ? section("counters", "Counters", table(counters.headings, counters.rows), counters.note ?? "", ofAll) : []),
     ...section("callees", "Callees", table(["callee", "calls", "mean", "total", "share"], calleeRows), ofAll),

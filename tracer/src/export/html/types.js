@@ -3,6 +3,8 @@
 
 /**
  * @typedef {(number | null)[]} Figures Calls, p50, p90, p99, p99.9, the maximum and the total.
+ * @typedef {{depth: number, label: string, figures: string[], found: string[]}} TreeRow
+ * @typedef {{from: number, headings: string[], rows: TreeRow[]}} CalleeTree
  * @typedef {[low: number, high: number, calls: number, sum: number, split: number[]]} Bin
  * @typedef {[leaves: number, state: string, bin: number | null, count: number, weight: number, callers: number, waker: number | null]} Sample
  * @typedef {[state: string, stack: string, share: number, slow: number, typical: number]} Cause
@@ -22,6 +24,7 @@
  * @property {Group[]} groups Those with the most time, of `groupCount` in all.
  * @property {number} groupCount
  * @property {[name: string, calls: number, sum: number][]} callees
+ * @property {CalleeTree | null} why What `--why` has found.
  * @property {Awaits | null} awaits Those of an async function.
  * @property {Causes | null} causes Those of the slow calls.
  * @property {{headings: string[], rows: string[][], note: string | null} | null} counters
