@@ -80,8 +80,9 @@ impl CallTree {
                 self.call(rng, &below, file)
             }
         };
-        // The last call becomes a tail jump.
         statements.insert(rng.usize(..=statements.len()), next);
+        // The last call becomes a tail jump. One through a pointer would end the traced function's own timing.
+        statements.extend((name == "request").then(|| "WORK(1)".to_owned()));
         self.sources[file] += &format!("FN void {name}(int id) {{ WORK({work_us}) {} }}\n", statements.join(" "));
     }
 

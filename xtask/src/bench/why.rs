@@ -41,7 +41,7 @@ fn run(figures: &mut Figures) -> Result<()> {
             let (sandbox, mut rng) = (Sandbox::default(), Rng::with_seed(100 + seed));
             let depth = rng.usize(1..=8);
             let tree = CallTree::new(&mut rng, depth, has_cause);
-            let (target, limit) = (tree.start(&sandbox), if has_cause { "" } else { "-d 5" });
+            let (target, limit) = (tree.start(&sandbox), if has_cause { "" } else { "-d 4" });
             let traced = sandbox.trace(&format!("-p {} -x ./tree --why {limit} request", target.pid()));
             let is_right = tree.is_explained_by(traced.function("request"));
             if !is_right {
