@@ -27,8 +27,8 @@ int main(void) {
 }
 "#;
 
-/// About how long a typical request takes, in microseconds.
-const TYPICAL_US: usize = 500;
+/// The work of a typical request. It takes about 500 µs on a fast CPU.
+const TYPICAL_US: usize = 700;
 
 pub struct CallTree {
     /// The functions from `request` down to the cause. Empty if there is none.

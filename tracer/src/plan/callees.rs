@@ -59,6 +59,8 @@ impl Finder<'_> {
             }
             first = first.or(here);
             match node.next {
+                // A probe in a later loop would fire on each of its turns.
+                Successor::Node(next) if first.is_some() && self.heads_loop(next) => break,
                 Successor::Node(next) if body.is_quick(file, id) || first.is_none() && !node.instruction.is_slow() => {
                     id = next
                 }
@@ -66,6 +68,11 @@ impl Finder<'_> {
             }
         }
         first
+    }
+
+    fn heads_loop(&self, id: NodeId) -> bool {
+        let address = |id| self.body.node(id).instruction.address();
+        self.body.is_in_loop(id) && self.body.predecessors(id).any(|(from, _)| address(from) >= address(id))
     }
 
     /// The probe for a call, and where `target` is as seen from there. If the call instruction itself can take no probe,

@@ -89,9 +89,9 @@ impl Level {
         TreeRow { depth: self.depth + 1, name: name.to_owned(), all, slow, typical, excess, ..TreeRow::default() }
     }
 
-    /// Stops timing the calls in loops that are too short for their probes, and tells whether there were any. In a
-    /// `burst` of probes, which a call that has not ended may be making, that takes in those that were never seen.
-    pub fn drop_hot_calls(&mut self, probe_ns: u64, is_burst: bool) -> bool {
+    /// The indices of the calls in loops that are too short for their probes. A burst of probes may come from a call
+    /// that has not ended, so then those that were never seen count too.
+    pub fn hot_calls(&self, probe_ns: u64, is_burst: bool) -> Vec<u32> {
         let mut seen = BTreeMap::<u32, (CalleeTime, bool)>::new();
         let traced: BTreeMap<_, _> = self.survey.traced.buckets().iter().map(|(at, it)| (*at, it.count)).collect();
         for ((_, index), (times, _)) in &self.survey.sites {
@@ -101,13 +101,12 @@ impl Level {
                 *is_hot |= time.count as f64 >= HOT_CALLS * *traced.get(bucket).unwrap_or(&1) as f64;
             }
         }
-        let before = self.calls.len();
-        self.calls.retain(|index, call| match seen.get(index) {
-            Some((total, _)) if !is_short(total.count, total.sum_ns, probe_ns) => true,
-            Some((_, true)) => false,
-            _ => !(is_burst && call.is_in_loop),
-        });
-        self.calls.len() < before
+        let is_hot = |(index, call): &(&u32, &OutgoingCall)| match seen.get(index) {
+            Some((total, _)) if !is_short(total.count, total.sum_ns, probe_ns) => false,
+            Some((_, true)) => true,
+            _ => is_burst && call.is_in_loop,
+        };
+        self.calls.iter().filter(is_hot).map(|(&index, _)| index).collect()
     }
 }
 

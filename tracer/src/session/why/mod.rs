@@ -173,10 +173,16 @@ impl Session {
     /// traced call has ended, many times later than it should have.
     pub(super) fn watch_cost_of_timers(&mut self) -> Result<()> {
         let now = (Instant::now(), self.probe_time_ns()?);
-        let Some(mut why) = self.why.take() else { return Ok(()) };
-        let (since, before_ns) = std::mem::replace(&mut why.polled, now);
+        let Some(Why { polled, followed: Some((_, _, search)), .. }) = &mut self.why else { return Ok(()) };
+        let (since, before_ns) = std::mem::replace(polled, now);
         let is_burst = (now.1 - before_ns) as f64 >= BURST_SHARE * since.elapsed().max(COST_POLL).as_nanos() as f64;
-        if is_burst && why.followed.as_mut().is_some_and(|(_, _, search)| search.drop_hot_calls(true)) {
+        let Some(surveyed) = (is_burst && search.may_have_hot_calls()).then(|| search.surveyed()) else {
+            return Ok(());
+        };
+        // The latest totals clear the calls that are long enough.
+        self.tick()?;
+        let Some(mut why) = self.why.take() else { return Ok(()) };
+        if why.followed.as_mut().is_some_and(|(_, _, it)| it.surveyed() == surveyed && it.drop_hot_calls(true)) {
             self.move_timers(&mut why)?;
         }
         self.why = Some(why);

@@ -114,11 +114,18 @@ impl Search {
         }
     }
 
+    /// Whether a burst of probes may come from calls that can be dropped.
+    pub fn may_have_hot_calls(&self) -> bool {
+        self.levels.iter().any(|level| level.node.is_some() && !level.hot_calls(self.probe_ns, true).is_empty())
+    }
+
     /// Stops timing the calls that cost too much, and tells whether there were any. Their levels begin again.
     pub fn drop_hot_calls(&mut self, is_burst: bool) -> bool {
         let mut has_dropped = false;
         for (level, began) in self.levels.iter_mut().zip(&mut self.began).filter(|(it, _)| it.node.is_some()) {
-            if level.drop_hot_calls(self.probe_ns, is_burst) {
+            let hot = level.hot_calls(self.probe_ns, is_burst);
+            if !hot.is_empty() {
+                level.calls.retain(|index, _| !hot.contains(index));
                 (level.survey, *began, has_dropped) = (Survey::default(), Instant::now(), true);
             }
         }
@@ -182,19 +189,14 @@ impl Search {
         let (mut callees, depth) = (std::mem::take(&mut self.levels[at].callees), self.levels[at].depth + 1);
         let (mut progress, mut taken) = (Vec::new(), Vec::<u32>::new());
         for callee in callees.iter_mut().filter(|it| it.row.finding == Finding::Unfinished) {
-            // One call has one timer, and the traced function's own calls have theirs.
-            let is_free = |code: &Code| !code.is(&self.levels[0].code) && !taken.contains(&callee.calls[0]);
-            let code = callee.code.clone().filter(is_free);
-            let Some(code) = code.filter(|_| depth < self.most_depth && self.used_nodes + 2 <= MOST_NODES) else {
-                callee.row.finding = Finding::TooDeep;
-                continue;
-            };
-            let Ok(calls) = read(&code) else {
+            let Some((code, Ok(calls))) = callee.code.clone().map(|code| (code.clone(), read(&code))) else {
                 callee.row.finding = Finding::Unprobeable;
                 continue;
             };
-            if calls.is_empty() {
-                callee.row.finding = Finding::OwnCode;
+            // One call has one timer, and the traced function's own calls have theirs.
+            let is_free = !code.is(&self.levels[0].code) && !taken.contains(&callee.calls[0]);
+            if calls.is_empty() || !is_free || depth >= self.most_depth || self.used_nodes + 2 > MOST_NODES {
+                callee.row.finding = if calls.is_empty() { Finding::OwnCode } else { Finding::TooDeep };
                 continue;
             }
             let (name, share) = (bare_name(&callee.row.name), percent(callee.row.excess_share()));
