@@ -15,8 +15,16 @@ pub const TOPIC: Topic =
 const TREES: u64 = 20;
 
 fn run(figures: &mut Figures) -> Result<()> {
+    if figures.wants("eight levels") {
+        add_costs(figures);
+    }
+    add_accuracy(figures);
+    Ok(())
+}
+
+fn add_costs(figures: &mut Figures) {
     let (mut seconds, mut traced_us, mut untraced_us) = (Vec::new(), Vec::new(), Vec::new());
-    for seed in (0..figures.rounds(5) as u64).filter(|_| figures.wants("eight levels")) {
+    for seed in 0..figures.rounds(5) as u64 {
         let (sandbox, tree) = (Sandbox::default(), CallTree::new(&mut Rng::with_seed(seed), 8, true));
         let target = tree.start(&sandbox);
         let means_us =
@@ -33,7 +41,9 @@ fn run(figures: &mut Figures) -> Result<()> {
     figures.add(Figure::new("eight levels, from the start", seconds, "s").at_most(10.0));
     figures
         .add(Figure::new("eight levels, a typical call", traced_us, "us").beside("untraced", untraced_us).at_most(1.1));
+}
 
+fn add_accuracy(figures: &mut Figures) {
     for (has_cause, what, least) in
         [(true, "planted causes named", 19.0), (false, "trees without a cause left so", 20.0)]
     {
@@ -53,5 +63,4 @@ fn run(figures: &mut Figures) -> Result<()> {
             figures.add(Figure::new(what, vec![(0..TREES).filter(is_right).count() as f64], "of 20").at_least(least));
         }
     }
-    Ok(())
 }

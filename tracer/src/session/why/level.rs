@@ -12,7 +12,7 @@ use crate::internal::recording::{CalleeTime, Finding, Latency, TreeRow, Watched}
 const NOTABLE_SHARE: f64 = 0.25;
 /// Interrupts fall on code in proportion to its time. So a function's own code is blamed only for twice its share of a
 /// typical call, or for this much.
-const DECISIVE_SHARE: f64 = 0.75;
+const DECISIVE_SHARE: f64 = 0.6;
 /// A callee that takes less than this many probes would be measured wrongly, and slowed.
 const SHORTEST_IN_PROBES: f64 = 10.0;
 /// A callee is hot if a traced call makes this many short calls of it.
