@@ -27,6 +27,8 @@ fn run(figures: &mut Figures) -> Result<()> {
         let (polls, calls) = in_turns(figures, || added(function, FUTURES), || added("plain", 10 * FUTURES))?;
         figures.add(Figure::new(name, polls, "ns").beside("a plain call", calls).at_most(1.2));
     }
+    let (polls, calls) = in_turns(figures, || added("whole", FUTURES), || added("branching", 10 * FUTURES))?;
+    figures.add(Figure::new("a poll of the first", polls, "ns").beside("a call that ends in a branch", calls));
 
     let shop = Shop::start("release");
     let rate = || {

@@ -148,6 +148,12 @@ impl Planner<'_, '_> {
         let (row, memo) = (self.row.id, u64::from(self.row.id) | 1 << 62);
         copy.probes.sort_by_key(|(event, spot)| (spot.node, spot.way, *event));
         copy.probes.dedup();
+        // A poll passes one of its ends. Which is not known, so it is priced as most of them are.
+        let is_end = |event: &Event| matches!(event, Event::Stored | Event::Left(_) | Event::Stores(_));
+        let ends = copy.probes.iter().filter(|(event, _)| is_end(event)).map(|(_, spot)| spot.node);
+        let ends = ends.chain(copy.exits.iter().map(|exit| exit.node));
+        let (emulated, stepped): (Vec<_>, Vec<_>) = ends.partition(|&id| body.node(id).instruction.is_emulated());
+        self.planned.shape.stepped_exits |= u32::from(stepped.len() > emulated.len());
         for (event, spot) in &copy.probes {
             let (key, instruction) = (CallKey::Value(spot.address.place), body.node(spot.node).instruction);
             let (mut actions, role) = match *event {
