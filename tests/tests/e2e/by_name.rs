@@ -18,6 +18,7 @@ fn a_name_means_each_process_that_has_exactly_that_name_now() {
     let [first, second, zombie, longer] = [&name, &name, &name, &format!("{name}2")].map(|it| start_as(&sandbox, it));
     zombie.send("exit 0");
     zombie.wait_for("its end", Process::has_ended);
+    assert_eq!(sandbox.output(&format!("funclat stacks -n {name} --format json")).lines().count(), 2);
     let tracer = sandbox.start_trace(&format!("-n ' {name}' --by pid work"));
     first.order("threads 25");
     second.order("work 20");

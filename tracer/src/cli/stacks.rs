@@ -1,6 +1,7 @@
 //! `funclat stacks`.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 
 use anyhow::Result;
 
@@ -9,7 +10,7 @@ use super::list::ListFormat;
 use super::target::{Pids, parse_pids};
 use crate::internal::capture::{Inspector, rights};
 use crate::internal::console::print;
-use crate::internal::session::{Request, name_of, process_of};
+use crate::internal::session::{Request, name_of, process_of, processes_named};
 use crate::internal::stacks::{KernelSymbols, dump_process};
 use crate::internal::symbols::{Query, code_mappings, process_files};
 use crate::internal::text::Style;
@@ -17,8 +18,11 @@ use crate::internal::text::Style;
 #[derive(clap::Args)]
 pub struct StacksArgs {
     /// The process, or any of its threads
-    #[arg(short, long = "pid", value_name = "PID", value_parser = parse_pids, required = true)]
+    #[arg(short, long = "pid", value_name = "PID", value_parser = parse_pids, required_unless_present = "names")]
     pids: Vec<Pids>,
+    /// Every running process of this name
+    #[arg(short, long = "name", value_name = "NAME")]
+    names: Vec<OsString>,
     /// Also show the descendants of the process
     #[arg(short, long)]
     follow: bool,
@@ -38,7 +42,10 @@ pub fn run(args: StacksArgs) -> Result<()> {
     }
     args.debug.apply();
     rights::check_proc()?;
-    let pids = args.pids.into_iter().flat_map(|pids| pids.0).map(process_of).collect::<Result<BTreeSet<_>>>()?;
+    let mut pids = args.pids.into_iter().flat_map(|pids| pids.0).map(process_of).collect::<Result<BTreeSet<_>>>()?;
+    for name in &args.names {
+        pids.extend(processes_named(name)?);
+    }
     rights::check()?;
     // Read the kernel's symbols in the background. If the thread cannot start, the first kernel frame reads them.
     drop(std::thread::Builder::new().spawn(KernelSymbols::shared));

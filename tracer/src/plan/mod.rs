@@ -120,6 +120,24 @@ pub struct Planned {
 }
 
 impl Planned {
+    /// A row whose calls pass one probe at each end, before those have been chosen.
+    fn without_probes(id: u32, function: Function, details: FunctionDetails) -> Self {
+        Self {
+            id,
+            function,
+            details,
+            instances: Vec::new(),
+            calls: Vec::new(),
+            arguments: [false; 6],
+            allocator: None,
+            actions: Vec::new(),
+            parent_actions: Vec::new(),
+            starts: Vec::new(),
+            keeps_rejected: false,
+            shape: costs::Shape { exits: 1, ..costs::Shape::default() },
+        }
+    }
+
     pub(crate) fn binary(&self) -> Option<&Arc<Binary>> {
         Some(&self.starts.first()?.binary)
     }

@@ -21,7 +21,6 @@ use self::awaits::Owner;
 use self::placement::{Event, Probes, Spot};
 use super::actions::when;
 use super::body::{Body, NodeId, Way};
-use super::costs::Shape;
 use super::file::File;
 use super::hosts::Hosts;
 use super::inlined::listed;
@@ -106,21 +105,9 @@ impl<'a> AsyncRow<'a> {
             ..Function::default()
         };
         let instances = self.function.instances.len() as u32;
-        Planned {
-            id: self.id,
-            function,
-            details: FunctionDetails { kind: CallKind::Async, instances, ..FunctionDetails::default() },
-            instances: Vec::new(),
-            calls: Vec::new(),
-            arguments: [false; 6],
-            allocator: None,
-            actions: Vec::new(),
-            parent_actions: Vec::new(),
-            starts: Vec::new(),
-            // The later polls of a call that `--where` rejects must find it, or they would seem to lack a first.
-            keeps_rejected: true,
-            shape: Shape { exits: 1, ..Shape::default() },
-        }
+        let details = FunctionDetails { kind: CallKind::Async, instances, ..FunctionDetails::default() };
+        // The later polls of a call that `--where` rejects must find it, or they would seem to lack a first.
+        Planned { keeps_rejected: true, ..Planned::without_probes(self.id, function, details) }
     }
 }
 

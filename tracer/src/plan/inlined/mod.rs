@@ -14,7 +14,6 @@ use self::borders::{Crossing, Event, Spot};
 use self::region::Region;
 use super::actions::when;
 use super::body::Body;
-use super::costs::Shape;
 use super::file::File;
 use super::graph::Graph;
 use super::hosts::Hosts;
@@ -131,20 +130,8 @@ impl InlinedRow<'_> {
             ..Function::default()
         };
         let instances = self.function.instances.len() as u32;
-        Planned {
-            id: self.id,
-            function,
-            details: FunctionDetails { kind: CallKind::Inlined, instances, ..FunctionDetails::default() },
-            instances: Vec::new(),
-            calls: Vec::new(),
-            arguments: [false; 6],
-            allocator: None,
-            actions: Vec::new(),
-            parent_actions: Vec::new(),
-            starts: Vec::new(),
-            keeps_rejected: false,
-            shape: Shape { exits: 1, ..Shape::default() },
-        }
+        let details = FunctionDetails { kind: CallKind::Inlined, instances, ..FunctionDetails::default() };
+        Planned::without_probes(self.id, function, details)
     }
 }
 
