@@ -81,7 +81,6 @@ impl Session {
     }
 
     async fn trace(&mut self, commands: &mut UnboundedReceiver<Command>) -> Result<Stop> {
-        self.follow_slow_calls(&mut DetailedUpdate::default(), false)?;
         let start = Instant::now();
         let every = |period| {
             let mut timer = interval_at(start + period, period);

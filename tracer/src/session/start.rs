@@ -146,13 +146,12 @@ impl Session {
             // Scripts wait for this line, and it must not mix with the command's output.
             let _ = std::io::Write::write_all(&mut std::io::stderr(), banner.as_bytes());
         }
-        let child = paused.map(PausedChild::release).transpose()?;
 
         collector.functions.follow(&probes.plan, &mut collector.pending);
         to_view.send(Message::Start(Box::new(about)));
         to_view.send(Message::Update(Box::new(std::mem::take(&mut collector.pending))));
         notes.into_iter().for_each(|note| to_view.send(note));
-        Ok(Self {
+        let mut session = Self {
             debug_facts: probes.read_debug_facts(),
             request,
             probes,
@@ -167,7 +166,7 @@ impl Session {
             followed,
             heap: heap_members.map(heap::HeapFollower::new),
             signals,
-            child,
+            child: None,
             // A heap profile sees to its own processes.
             descendants: if is_heap { Vec::new() } else { descendants },
             untraced,
@@ -177,7 +176,11 @@ impl Session {
             notes: Default::default(),
             has_warned_of_cost: false,
             early_end: None,
-        })
+        };
+        // The first callees get their probes before a command runs, so that a short one is not over by then.
+        session.follow_slow_calls(&mut Default::default(), false)?;
+        session.child = paused.map(PausedChild::release).transpose()?;
+        Ok(session)
     }
 }
 
