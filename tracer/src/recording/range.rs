@@ -46,6 +46,16 @@ pub struct LatencyRange {
     pub high: Option<Bound>,
 }
 
+impl Latency {
+    /// How much longer the slowest 1% of the calls take than as many median calls. With a `range`, which may pick fast
+    /// calls, it is the whole time of those in it.
+    pub(crate) fn excess_ns(&self, range: Option<LatencyRange>) -> Option<u64> {
+        let slow = self.within(&range.unwrap_or(LatencyRange::TAIL).resolve(self));
+        let typical_ns = if range.is_some() { 0 } else { self.percentile(50.0)? };
+        (slow.count > 0).then(|| slow.sum_ns.saturating_sub(slow.count.saturating_mul(typical_ns)))
+    }
+}
+
 impl LatencyRange {
     /// The slowest 1%.
     pub const TAIL: Self = Self { low: Some(Bound::Percentile(99.0)), high: None };

@@ -13,7 +13,7 @@ use super::chain::{chain_keeping, is_named};
 use super::page::{Page, Table};
 use super::report::ReportContext;
 use crate::internal::analysis::{Cause, Cohort, ENOUGH_SAMPLES, Explanation, await_chain, has_untraced_waits};
-use crate::internal::recording::{Frame, FrameKind, Function, LatencyRange, Note, State, Tally, View};
+use crate::internal::recording::{Frame, FrameKind, Function, LatencyRange, Note, State, View};
 use crate::internal::words::{count, duration, percent, percent_of, plural};
 
 const MOST_FUNCTIONS: usize = 3;
@@ -24,7 +24,7 @@ const NOTABLE_EXCESS: f64 = 0.1;
 pub(super) fn worst<'a>(context: &ReportContext<'a>) -> Vec<Explanation<'a>> {
     let view = &context.view;
     let mut ranked: Vec<_> =
-        context.called.iter().filter_map(|&(id, tally)| Some((id, excess_ns(view, tally)?))).collect();
+        context.called.iter().filter_map(|&(id, tally)| Some((id, tally.latency.excess_ns(view.range)?))).collect();
     ranked.sort_by_key(|(_, excess_ns)| std::cmp::Reverse(*excess_ns));
     let worst_ns = ranked.first().map_or(0, |&(_, ns)| ns);
     let notable = ranked.iter().take(MOST_FUNCTIONS).filter(|(_, ns)| *ns as f64 >= NOTABLE_EXCESS * worst_ns as f64);
@@ -61,14 +61,6 @@ fn slow_label(view: &View, Explanation { function, slow, .. }: &Explanation) -> 
             format!("slowest {}", percent_of(number, view.period.tally(*function).latency.count()).replace(".0%", "%"))
         }
     }
-}
-
-/// How much longer the slow calls take than as many median calls. With `--range`, which may pick fast calls, it is
-/// their whole time.
-fn excess_ns(view: &View, tally: &Tally) -> Option<u64> {
-    let slow = tally.latency.within(&view.range.unwrap_or(LatencyRange::TAIL).resolve(&tally.latency));
-    let typical_ns = if view.range.is_some() { 0 } else { tally.latency.percentile(50.0)? };
-    (slow.count > 0).then(|| slow.sum_ns.saturating_sub(slow.count.saturating_mul(typical_ns)))
 }
 
 fn explain(page: &mut Page, context: &ReportContext, view: &View, explanation: &Explanation) {

@@ -16,7 +16,7 @@ use self::search::Search;
 use super::{Message, Session};
 use crate::internal::names::bare_name;
 use crate::internal::plan::Code;
-use crate::internal::recording::{DetailedUpdate, FunctionDetails, FunctionId, Latency, LatencyRange};
+use crate::internal::recording::{DetailedUpdate, FunctionDetails, FunctionId, Latency};
 use crate::internal::stacks::{Location, function_frame};
 
 /// How often the probes' cost is read while callees are timed. A loop of short calls is slowed for about this long.
@@ -127,18 +127,14 @@ impl Session {
         for (&id, tally) in &update.slice.tallies {
             why.candidates.entry(id).or_default().merge(&tally.latency);
         }
-        let excess_ns = |latency: &Latency| {
-            let slow = latency.within(&self.request.range.unwrap_or(LatencyRange::TAIL).resolve(latency));
-            let typical_ns = if self.request.range.is_some() { 0 } else { latency.percentile(50.0)? };
-            (slow.count > 0).then(|| slow.sum_ns.saturating_sub(slow.count * typical_ns))
-        };
         let rows = self.probes.plan.functions.iter();
         let mut rows = rows.filter_map(|row| Some((row, self.collector.functions.get(row.id)?.id, row.code()?)));
         let picked = match self.probes.plan.functions.len() {
             1 => rows.next(),
             _ if why.began.elapsed() < CHOOSING => None,
             _ => {
-                let ranked = rows.filter_map(|it| Some((excess_ns(why.candidates.get(&it.1)?)?, it)));
+                let ranked =
+                    rows.filter_map(|it| Some((why.candidates.get(&it.1)?.excess_ns(self.request.range)?, it)));
                 ranked.max_by_key(|(ns, _)| *ns).map(|(_, it)| it)
             }
         };
