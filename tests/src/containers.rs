@@ -49,11 +49,16 @@ impl<'a> Podman<'a> {
     pub fn new(sandbox: &'a Sandbox, others: &[&str]) -> Self {
         let configuration = format!(
             "[containers]\ndefault_ulimits = ['nofile=1024:1024', 'nproc=4096:4096']\n\
-             [engine]\ncgroup_manager = 'cgroupfs'\nevents_logger = 'none'\nlock_type = 'file'\nruntime = 'runc'\n\
+             [engine]\ncgroup_manager = 'cgroupfs'\nevents_logger = 'none'\nlock_type = 'file'\n\
              [network]\nnetwork_config_dir = '{}'\n",
             sandbox.path("networks").display()
         );
         sandbox.write("containers.conf", configuration);
+        // Podman 4.3 does not hand `--runtime-flag` to the process that cleans up after a container. That one would look
+        // for runc's state in the wrong folder, and a restart would find the container's id still in use.
+        let state = sandbox.path("podman/runc");
+        sandbox.write("runc.sh", format!("#!/bin/sh\nexec /usr/sbin/runc --root {} \"$@\"\n", state.display()));
+        sandbox.output("install runc.sh runc");
         let podman = Self { sandbox, parent: ParentCgroup::new(sandbox) };
         fill_image(sandbox, &[&["puppet.c"], others].concat());
         podman.import("test");
@@ -71,8 +76,9 @@ impl<'a> Podman<'a> {
         let here = self.sandbox.path("podman").display().to_string();
         format!(
             "env CONTAINERS_CONF={} podman --root {here}/root --runroot {here}/run --tmpdir {here}/tmp \
-             --storage-driver overlay --runtime-flag root={here}/runc {args}",
-            self.sandbox.path("containers.conf").display()
+             --storage-driver overlay --runtime {} {args}",
+            self.sandbox.path("containers.conf").display(),
+            self.sandbox.path("runc").display()
         )
     }
 
