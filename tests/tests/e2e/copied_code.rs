@@ -32,6 +32,27 @@ fn a_bystander_survives_every_way_of_copying_even_after_the_trace() {
     }
 }
 
+/// The host sees no mount of a rootless container, and its overlay gives the probed file another device.
+#[test]
+fn a_rootless_container_survives_copying_code_that_is_probed_in_its_layer_or_through_a_sibling() {
+    let sandbox = Sandbox::with("cases/copies_code.c");
+    sandbox.output("sh -ec 'mkdir layer empty merged; mv copies_code layer'");
+    sandbox.write("enter.sh", "mount -t overlay -o lowerdir=layer:empty overlay merged; exec merged/copies_code $*");
+    let contained = "unshare --map-root-user --mount sh -e enter.sh";
+    let sibling = sandbox.start(contained);
+    sibling.order("call");
+    let in_sibling = format!("/proc/{}/root{}", sibling.pid(), sandbox.path("merged").display());
+    for folder in ["./layer", &in_sibling] {
+        let tracer = sandbox.start_trace(&format!("-x {folder}/copies_code moved"));
+        for way in ["mremap", "back-malloc", "memfd"] {
+            sandbox.output(&format!("{contained} call {way} call"));
+        }
+        let traced = tracer.stop();
+        traced.function("moved").assert_calls(3000, 0);
+        assert_copies(&traced, 3);
+    }
+}
+
 #[test]
 fn a_command_that_copies_at_once_survives_and_the_silence_is_explained() {
     let sandbox = Sandbox::with("cases/copies_code.c");

@@ -25,6 +25,8 @@ struct Process {
     /// `/proc/PID/mem`, through which even read-only code can be written.
     memory: File,
     areas: Vec<Area>,
+    /// Its folder below `/proc`.
+    folder: String,
     tid: Option<u32>,
 }
 
@@ -33,12 +35,12 @@ impl Process {
     fn open(folder: &str, tid: Option<u32>) -> io::Result<Self> {
         let path = format!("/proc/{folder}/mem");
         let memory = File::options().read(true).write(true).open(&path).or_else(|_| File::open(&path))?;
-        Ok(Self { memory, areas: memory_areas(folder)?, tid })
+        Ok(Self { memory, areas: memory_areas(folder)?, folder: folder.to_owned(), tid })
     }
 
     /// The areas that map this inode. An identical file elsewhere has none of the probes.
     fn areas_of(&self, binary: &Binary) -> impl Iterator<Item = &Area> {
-        let ids = binary.mapped_ids();
+        let ids = binary.mapped_ids_in(&self.folder, &self.areas);
         self.areas.iter().filter(move |area| ids.contains(&area.file))
     }
 

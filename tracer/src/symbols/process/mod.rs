@@ -86,6 +86,15 @@ impl Binary {
         let in_overlay = if let Some(CopyUp::Original(id)) = self.copy_up { Some(id) } else { None };
         mapped_id(self.file()).into_iter().chain(in_overlay).chain(overlay::ids_in_other_mounts(self)).collect()
     }
+
+    /// Like [`Self::mapped_ids`], with those of overlays that only this process can see, as in a rootless container.
+    /// `process` is its folder below `/proc`.
+    pub(crate) fn mapped_ids_in(&self, process: &str, areas: &[Area]) -> Vec<FileId> {
+        let mut ids = self.mapped_ids();
+        let others = areas.iter().map(|area| area.file).filter(|id| !ids.contains(id));
+        ids.extend(overlay::ids_in_own_mounts(self, process, others));
+        ids
+    }
 }
 
 fn numbered_entries(folder: &str) -> impl Iterator<Item = u32> + use<> {

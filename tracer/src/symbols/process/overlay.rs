@@ -4,6 +4,7 @@
 //! through the overlay leads to the copy, including `/proc/PID/map_files` and `/proc/PID/exe`, so probes go there. But
 //! a process that had the file mapped keeps running the original, which only a path into the lower layer reaches.
 
+use std::cell::LazyCell;
 use std::ffi::OsString;
 use std::fs::File;
 use std::os::unix::ffi::OsStringExt;
@@ -48,6 +49,17 @@ pub fn ids_in_other_mounts(binary: &Binary) -> Vec<FileId> {
     let of_init = Root::of(1).ok().filter(|root| !root.is_ours()).map(|root| ("1", root));
     let files = [("self", Root::Ours)].into_iter().chain(of_init).flat_map(in_view);
     files.filter(|file| is_same_lower_file(file, binary.file())).filter_map(|file| mapped_id(&file)).collect()
+}
+
+/// Those of `ids` that an overlay in the process's own mount namespace may give the file. Only the inode's number is
+/// compared, since the file may be out of reach, so a caller must also check the bytes.
+pub fn ids_in_own_mounts(binary: &Binary, process: &str, ids: impl Iterator<Item = FileId>) -> Vec<FileId> {
+    let mounts = LazyCell::new(|| proc::mounts(process));
+    let is_overlay = |id: &FileId| {
+        let device = format!("{}:{}", id.major, id.minor);
+        mounts.iter().any(|mount| mount.file_system == b"overlay" && mount.device == device.as_bytes())
+    };
+    ids.filter(|id| id.inode as u32 == binary.identity().1 as u32).filter(is_overlay).collect()
 }
 
 /// Each overlay mount has its own device, and may put a layer's number in the upper half of an inode's. The rest is
