@@ -14,17 +14,17 @@ use tempfile::TempDir;
 use crate::fixture::{self, Compiler};
 use crate::{Finished, Process, Report};
 
-static FUNCLAT: OnceLock<PathBuf> = OnceLock::new();
+/// `None` if the build failed, which every test would otherwise try again.
+static FUNCLAT: OnceLock<Option<PathBuf>> = OnceLock::new();
 
 /// The binary under test: `$FUNCLAT`, or else the debug build, brought up to date.
 pub fn funclat_binary() -> &'static Path {
-    FUNCLAT.get_or_init(|| {
-        std::env::var_os("FUNCLAT").map(PathBuf::from).unwrap_or_else(|| {
-            let status = cargo(["build", "--quiet", "--workspace", "--bin", "funclat"]).status();
-            assert!(status.expect("cargo runs").success(), "funclat does not build");
-            target_dir().join("debug/funclat")
-        })
-    })
+    let build = || {
+        let status = cargo(["build", "--quiet", "--workspace", "--bin", "funclat"]).status();
+        status.expect("cargo runs").success().then(|| target_dir().join("debug/funclat"))
+    };
+    let path = FUNCLAT.get_or_init(|| std::env::var_os("FUNCLAT").map(PathBuf::from).or_else(build));
+    path.as_deref().expect("funclat builds")
 }
 
 /// A cargo command in the workspace. It drops the variables that the parent cargo has set, since build scripts watch
@@ -42,7 +42,7 @@ pub fn cargo<const N: usize>(args: [&str; N]) -> Command {
 
 /// Chooses the binary under test, before the first command.
 pub fn use_funclat_binary(path: PathBuf) {
-    FUNCLAT.set(path).expect("no command has run yet");
+    FUNCLAT.set(Some(path)).expect("no command has run yet");
 }
 
 pub(crate) fn target_dir() -> PathBuf {
