@@ -45,6 +45,16 @@ impl Binary {
         Some(CodeSymbol { name, address, size, is_fragment: symbol.is_fragment() })
     }
 
+    /// The function symbol that starts at `address`.
+    pub(crate) fn symbol_starting(&self, address: u64) -> Option<CodeSymbol<'_>> {
+        self.symbol_covering(address).filter(|symbol| symbol.address == address)
+    }
+
+    /// The size of the function that starts at `address`; 0 if no symbol gives one.
+    pub(crate) fn function_size(&self, address: u64) -> u64 {
+        self.symbol_starting(address).map_or(0, |symbol| symbol.size)
+    }
+
     /// Whether a function starts at `address` that code outside its own object file can call.
     pub(crate) fn has_global_symbol(&self, address: u64) -> bool {
         self.symbols_at(address).any(|symbol| !symbol.is_local)

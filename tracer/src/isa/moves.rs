@@ -53,6 +53,11 @@ impl Instruction {
         if let Self::X86(instruction) = self { instruction.stored_constant() } else { None }
     }
 
+    /// The value that the instruction puts in the register or its low part, if the instruction itself holds it.
+    pub(crate) fn assigned_constant(&self, register: Register) -> Option<u64> {
+        if let Self::X86(instruction) = self { instruction.assigned_constant(register) } else { None }
+    }
+
     /// Whether the instruction is known to use the register's value.
     pub(crate) fn reads(&self, register: Register) -> bool {
         match self {

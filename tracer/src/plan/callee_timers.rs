@@ -79,8 +79,7 @@ impl Code {
     }
 
     fn body(&self, file: &File) -> Result<Body, String> {
-        let symbol = self.binary.symbol_covering(self.address).filter(|it| it.address == self.address);
-        let body = Body::read(file, self.address, symbol.map_or(0, |it| it.size))?;
+        let body = Body::read(file, self.address, self.binary.function_size(self.address))?;
         match !body.is_go && self.binary.hides_goroutine(self.address) {
             true => Err("its goroutine is in no register".to_owned()),
             false => Ok(body),

@@ -150,11 +150,7 @@ impl Choices {
                 {
                     continue;
                 }
-                let size = file
-                    .binary
-                    .symbol_covering(address)
-                    .filter(|symbol| symbol.address == address)
-                    .map_or(0, |symbol| symbol.size);
+                let size = file.binary.function_size(address);
                 let study = study::one(file, address, size, false);
                 let can_follow = !file.is_thunk(address) && study.sites.is_ok();
                 let verdict = if can_follow { Verdict::Sites(String::new()) } else { Verdict::Skipped(String::new()) };

@@ -12,6 +12,9 @@ use crate::internal::plan::file::{Callee, File};
 
 pub type Nodes = FxHashSet<NodeId>;
 
+/// Why a piece of a host's code, such as an inlined instance, cannot be timed truly.
+pub type Doubt = &'static str;
+
 /// A longer function is taken to return.
 const LONGEST_DEAD_END: u64 = 2048;
 
@@ -182,8 +185,10 @@ fn callee(file: &File, call: &Instruction) -> Callee {
 
 /// Whether the function at `address` has no way back to its caller, as one that panics or throws has none.
 fn is_dead_end(file: &File, address: u64) -> bool {
-    let symbol = file.binary.symbol_covering(address).filter(|it| it.address == address);
-    let Some(size) = symbol.map(|it| it.size).filter(|size| (1..LONGEST_DEAD_END).contains(size)) else { return false };
+    let size = file.binary.function_size(address);
+    if !(1..LONGEST_DEAD_END).contains(&size) {
+        return false;
+    }
     let mut code = Decoder::at(file.binary, address).take_while(|it| it.address() < address + size);
     let stays = |it: &Instruction| match it.flow() {
         Flow::Jump | Flow::Branch => (address..address + size).contains(&it.target()),

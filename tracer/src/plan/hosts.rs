@@ -30,8 +30,7 @@ impl<'a> Hosts<'a> {
     pub fn read(&mut self, function: u64) -> Result<&mut Body, String> {
         let Self { file, bodies, positions } = self;
         let read = || {
-            let symbol = file.binary.symbol_covering(function).filter(|it| it.address == function);
-            let body = Body::read(file, function, symbol.map_or(0, |it| it.size))?;
+            let body = Body::read(file, function, file.binary.function_size(function))?;
             for (id, node) in body.ids() {
                 positions.entry(node.instruction.address()).or_insert((function, id));
             }

@@ -50,7 +50,7 @@ pub(crate) use values::{Builtin, Contents, Layout, MAX_STRING, ValuePlanner, Val
 use self::choice::{Choices, Verdict};
 use self::starts::{CallStart, Origin};
 use crate::internal::binary::Binary;
-use crate::internal::recording::{Function, FunctionDetails, ListedInstance, Skipped};
+use crate::internal::recording::{CallKind, Function, FunctionDetails, ListedInstance, Skipped};
 use crate::internal::symbols::{FileMatches, Match};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -136,6 +136,20 @@ impl Planned {
             keeps_rejected: false,
             shape: costs::Shape { exits: 1, ..costs::Shape::default() },
         }
+    }
+
+    /// Like [`Self::without_probes`], for an inlined or async function with this many inlined instances.
+    fn of_instances(id: u32, kind: CallKind, [name, symbol]: [&str; 2], binary: &Binary, instances: usize) -> Self {
+        let function = Function {
+            name: name.to_owned(),
+            symbol: symbol.to_owned(),
+            object: binary.name().to_owned(),
+            build_id: binary.build_id(),
+            reason: if kind == CallKind::Async { Function::ASYNC } else { Function::INLINED }.to_owned(),
+            ..Function::default()
+        };
+        let details = FunctionDetails { kind, instances: instances as u32, ..FunctionDetails::default() };
+        Self::without_probes(id, function, details)
     }
 
     pub(crate) fn binary(&self) -> Option<&Arc<Binary>> {

@@ -80,11 +80,7 @@ impl Reach {
             None => self.verdicts.insert(address, None),
         };
         let read = || {
-            let size = file
-                .binary
-                .symbol_covering(address)
-                .filter(|symbol| symbol.address == address)
-                .map_or(0, |symbol| symbol.size);
+            let size = file.binary.function_size(address);
             let body = Body::read(file, address, size).map_err(|_| "can't be read in full")?;
             direct_callees(file, &body)
         };

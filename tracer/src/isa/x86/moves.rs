@@ -82,6 +82,11 @@ impl X86Instruction {
         self.0.try_immediate(1).ok().filter(|_| self.0.mnemonic() == M::Mov && self.0.op0_kind() == OpKind::Memory)
     }
 
+    pub(in crate::internal::isa) fn assigned_constant(&self, register: Register) -> Option<u64> {
+        let is_assignment = self.0.mnemonic() == M::Mov && self.operand(0).0 == Operand::Register(register);
+        self.0.try_immediate(1).ok().filter(|_| is_assignment)
+    }
+
     pub(in crate::internal::isa) fn reads(&self, register: Register) -> bool {
         registers::read(&self.0).contains(register)
     }

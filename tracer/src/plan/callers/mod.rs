@@ -73,7 +73,7 @@ fn is_gain(own: &Sites, in_callers: &[ExitPoint]) -> bool {
 fn returns_once(file: &File, function: u64) -> bool {
     let (mut pending, mut seen) = (vec![(function, 0)], FxHashSet::from_iter([function]));
     while let Some((address, hops)) = pending.pop() {
-        let size = file.binary.symbol_covering(address).filter(|it| it.address == address).map_or(0, |it| it.size);
+        let size = file.binary.function_size(address);
         let Ok(body) = Body::read(file, address, size) else { return false };
         if body.nodes.iter().any(|node| node.pops_target || isa::uses_return_address(&node.instruction, node.depth)) {
             return false;

@@ -9,12 +9,11 @@ use tracer_common::site::Register;
 
 use super::placement::{Event, NO_END, NO_START, Probes, Spot, spot};
 use super::pointers::{Flow, Holder, Pointers, follow};
-use super::state_machine::Doubt;
 use super::suspension_points::{SuspensionPoints, frame_store};
 use super::{CopyPlan, Exit, Planner};
 use crate::internal::isa::{Decoded, Move, Operand};
 use crate::internal::plan::body::{NodeId, Successor};
-use crate::internal::plan::graph::{Graph, flood};
+use crate::internal::plan::graph::{Doubt, Graph, flood};
 use crate::internal::plan::hosts::Hosts;
 use crate::internal::plan::{Origin, exits};
 use crate::internal::values::Instance;

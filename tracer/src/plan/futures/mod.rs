@@ -28,7 +28,7 @@ use super::{CallStart, Origin, Plan, Planned, RowAction};
 use crate::internal::binary::Binary;
 use crate::internal::isa::Decoded;
 use crate::internal::names::bare_name;
-use crate::internal::recording::{CallKind, Function, FunctionDetails, ListedInstance, Probe, ProbeRole, Skipped};
+use crate::internal::recording::{CallKind, ListedInstance, Probe, ProbeRole, Skipped};
 use crate::internal::symbols::AsyncFunction;
 use crate::internal::values::{Instance, Resolver};
 
@@ -96,18 +96,10 @@ impl<'a> AsyncRow<'a> {
     }
 
     fn without_probes(&self) -> Planned {
-        let function = Function {
-            name: self.name.to_owned(),
-            symbol: self.function.symbol.clone(),
-            object: self.binary.name().to_owned(),
-            build_id: self.binary.build_id(),
-            reason: Function::ASYNC.to_owned(),
-            ..Function::default()
-        };
-        let instances = self.function.instances.len() as u32;
-        let details = FunctionDetails { kind: CallKind::Async, instances, ..FunctionDetails::default() };
+        let names = [self.name, &self.function.symbol];
+        let row = Planned::of_instances(self.id, CallKind::Async, names, self.binary, self.function.instances.len());
         // The later polls of a call that `--where` rejects must find it, or they would seem to lack a first.
-        Planned { keeps_rejected: true, ..Planned::without_probes(self.id, function, details) }
+        Planned { keeps_rejected: true, ..row }
     }
 }
 

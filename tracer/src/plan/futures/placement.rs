@@ -3,11 +3,11 @@
 use tracer_common::awaits::state;
 
 use super::pointers::{Address, Flow, Sighting, work_back};
-use super::state_machine::{Copy, Doubt, Start};
-use crate::internal::isa::{self, Decoded};
+use super::state_machine::{Copy, Start};
+use crate::internal::isa::{self, Decoded, Move, Operand};
 use crate::internal::plan::body::{NodeId, Successor, Way};
 use crate::internal::plan::entry::MOST_PASSED;
-use crate::internal::plan::graph::{Edge, Graph, Nodes, flood};
+use crate::internal::plan::graph::{Doubt, Edge, Graph, Nodes, flood};
 
 pub const NO_START: Doubt =
     "the kernel can probe no instruction at which a poll begins and the future's address is known";
@@ -109,11 +109,6 @@ pub fn polls(copy: &Copy, starts: &[Start]) -> Result<Probes, Doubt> {
     let exits: Nodes = starts.iter().flat_map(|start| &start.exits).map(|edge| edge.to).collect();
     let mut probes = Probes::new();
     for start in starts {
-        let (state, spots) = match start.load {
-            Some(load) => (state::IN_MEMORY, at_load(copy, load)),
-            None => (state::UNPOLLED, first_poll(copy, start, &inside)),
-        };
-        probes.extend(spots.ok_or(NO_START)?.into_iter().map(|spot| (Event::Begins(state), spot)));
         if start.inside.iter().any(|&id| matches!(graph.body.node(id).branch, Successor::Return | Successor::Tail(_))) {
             return Err(LEAVES_HOST);
         }
@@ -139,7 +134,26 @@ pub fn polls(copy: &Copy, starts: &[Start]) -> Result<Probes, Doubt> {
             .filter_map(|&pad| graph.straight_on(pad).find_map(|id| spot(graph, &start.flow, id, None)));
         probes.extend(pads.map(|spot| (Event::Left(state::PANICKED), spot)));
     }
+    let ends: Nodes = probes.iter().map(|(_, spot)| spot.node).collect();
+    for start in starts {
+        let (state, spots) = match start.load {
+            Some(load) => (state::IN_MEMORY, at_load(copy, load)),
+            None => (state::UNPOLLED, first_poll(copy, start, &ways_in(graph, start, starts), &ends)),
+        };
+        probes.extend(spots.ok_or(NO_START)?.into_iter().map(|spot| (Event::Begins(state), spot)));
+    }
     Ok(probes)
+}
+
+/// The edges by which the host comes to a first poll. Later polls often join it at its first instruction, and they
+/// need not pay for its probe.
+fn ways_in(graph: &Graph, first: &Start, starts: &[Start]) -> Vec<Edge> {
+    let ends = starts.iter().flat_map(|it| it.stores.keys().copied().chain(it.exits.iter().map(|edge| edge.from)));
+    let roots: Vec<_> = graph.body.ids().map(|(id, _)| id).filter(|&id| graph.is_root(id)).chain(ends).collect();
+    let begins = |id| id == first.node || starts.iter().any(|it| it.load.is_some() && it.node == id);
+    let mut between_polls = flood(roots.iter().copied(), |id| graph.next_or_pad(id), |id| !begins(id));
+    between_polls.extend(roots);
+    graph.before(first.node).iter().copied().filter(|edge| between_polls.contains(&edge.from)).collect()
 }
 
 /// Whether one poll can pass any of these probes many times.
@@ -149,7 +163,8 @@ fn loops(graph: &Graph, start: &Start, spots: &[Spot]) -> bool {
     spots.iter().any(|spot| flood([spot.node], next, goes_on).contains(&spot.node))
 }
 
-fn first_poll(copy: &Copy, start: &Start, inside: &Nodes) -> Option<Vec<Spot>> {
+/// `ends` has the probes that end polls. One of those must not come between this probe and the poll.
+fn first_poll(copy: &Copy, start: &Start, ways_in: &[Edge], ends: &Nodes) -> Option<Vec<Spot>> {
     let graph = copy.graph;
     let here = spot(graph, &start.flow, start.node, None);
     let sighting = here.filter(|it| !it.address.place.in_memory).map(|Spot { node, address, .. }| Sighting {
@@ -163,9 +178,11 @@ fn first_poll(copy: &Copy, start: &Start, inside: &Nodes) -> Option<Vec<Spot>> {
         spot(graph, &Flow::from_iter([(node, known.into())]), node, way)
     };
     // The parameters are stored in the future just before, and a probe on another call's last branch is not this one's.
-    let may_pass = |id| !graph.instruction(id).may_store();
-    let before = cheaply_along(graph, graph.before(start.node).iter().copied(), &may_pass, &earlier);
-    let before = before.filter(|spots| spots.iter().all(|it| it.way.is_none() && !inside.contains(&it.node)));
+    let before = cheaply_along(graph, ways_in.iter().copied(), &|id| !graph.instruction(id).may_store(), &earlier);
+    let passes_end = |spot: &Spot| {
+        graph.straight_on(spot.node).skip(1).take_while(|&id| id != start.node).any(|id| ends.contains(&id))
+    };
+    let before = before.filter(|spots| spots.iter().all(|it| it.way.is_none() && !passes_end(it)));
     let cheap = here.filter(|spot| is_cheap(graph, spot)).map(|spot| vec![spot]);
     cheap.or(before.filter(|_| !graph.is_root(start.node))).or(here.map(|spot| vec![spot]))
 }
@@ -194,7 +211,8 @@ fn at_store(
     let read = |spot: Option<&Spot>| spot.map(|&spot| vec![(Event::Stored, spot)]);
 
     let find = |node, way| spot(graph, &start.flow, node, way);
-    let known = |spots: Vec<Spot>| spots.into_iter().map(|spot| Some((Event::Stores(state?), spot))).collect();
+    let stores = |spot: Spot| Some((Event::Stores(state.or_else(|| state_to_come(graph, spot, store))?), spot));
+    let known = |spots: Vec<Spot>| spots.into_iter().map(stores).collect();
     let earlier = || {
         let edges = graph.before(store).iter().copied().filter(|edge| start.inside.contains(&edge.from));
         let is_within = |id| start.inside.contains(&id) && id != start.node;
@@ -204,4 +222,23 @@ fn at_store(
     };
     let is_cheap_after = after.iter().find(|spot| is_cheap(graph, spot) && !graph.instruction(spot.node).is_call());
     read(is_cheap_after).or_else(earlier).or_else(|| known(vec![find(store, None)?])).or_else(|| read(after.first()))
+}
+
+/// The state that a poll which passes the probe goes on to store. An optimizer merges the stores of several states into
+/// one of a register, and sets that to a constant on each way there.
+fn state_to_come(graph: &Graph, spot: Spot, store: NodeId) -> Option<u8> {
+    let [Move { from: Operand::Register(register), bytes: 1, .. }] = graph.instruction(store).moves()[..] else {
+        return None;
+    };
+    let next = match spot.way {
+        Some(way) => graph.after(spot.node).iter().find(|edge| edge.way == way)?.to,
+        None => spot.node,
+    };
+    let ahead: Vec<_> = graph.straight_on(next).take_while(|&id| id != store).collect();
+    let only_way =
+        |&id: &NodeId| if let [edge] = graph.before(id) { (!graph.is_root(id)).then_some(edge.from) } else { None };
+    let behind = std::iter::successors(Some(spot.node), only_way).take(MOST_PASSED);
+    let mut instructions = ahead.into_iter().rev().chain(behind).map(|id| graph.instruction(id));
+    let last_write = instructions.find(|it| it.is_call() || it.written().contains(register))?;
+    Some(last_write.assigned_constant(register)? as u8)
 }

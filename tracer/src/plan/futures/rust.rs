@@ -9,13 +9,13 @@ use super::awaits::BareAwaits;
 use super::placement::{self, Event, Spot};
 use super::pointers::{Address, Holder, Pointers, Sighting, follow};
 use super::source::Lines;
-use super::state_machine::{Copy, Doubt, Start};
+use super::state_machine::{Copy, Start};
 use super::{CopyPlan, Exit, Planner};
 use crate::internal::isa;
 use crate::internal::names::{async_function_of, bare_name};
 use crate::internal::plan::Origin;
 use crate::internal::plan::body::Successor;
-use crate::internal::plan::graph::Graph;
+use crate::internal::plan::graph::{Doubt, Graph};
 use crate::internal::plan::hosts::Hosts;
 use crate::internal::values::{Instance, Scope};
 

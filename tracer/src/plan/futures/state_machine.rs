@@ -11,12 +11,9 @@ use tracer_common::awaits::state;
 use super::pointers::{Flow, Holder, Pointers, Sighting, follow, work_back};
 use crate::internal::isa::{self, Decoded, Move, Operand};
 use crate::internal::plan::body::{NodeId, Successor};
-use crate::internal::plan::graph::{Edge, Graph, Nodes, flood};
+use crate::internal::plan::graph::{Doubt, Edge, Graph, Nodes, flood};
 use crate::internal::symbols::is_resumed_panic;
 use crate::internal::values::Instance;
-
-/// Why a copy cannot be timed truly.
-pub type Doubt = &'static str;
 
 const NO_DISPATCH: Doubt = "its future lives in registers, or its code reads no state as rustc's does since 1.78";
 const UNKNOWN_JUMPS: Doubt = "its host has a jump whose targets are not all known";

@@ -1,10 +1,10 @@
 //! Chooses the instructions at which probes see control cross a region's border.
 
-use super::region::{Doubt, Region};
+use super::region::Region;
 use crate::internal::isa::{Decoded, Flow};
 use crate::internal::plan::body::{NodeId, Successor, Way};
 use crate::internal::plan::entry::MOST_PASSED;
-use crate::internal::plan::graph::{Edge, Graph, Nodes, flood};
+use crate::internal::plan::graph::{Doubt, Edge, Graph, Nodes, flood};
 
 const NO_START: Doubt = "the kernel can probe no instruction that runs only as it begins";
 const NO_END: Doubt = "the kernel can probe no instruction that runs as it ends";

@@ -3,10 +3,10 @@
 //! Unrolling, peeling and jump threading copy an instance's code, and the debug info still has one instance. A copy of
 //! an anchor has the source of the original, and that is all there is to go by.
 
-use super::region::{Doubt, Region, require};
+use super::region::{Region, require};
 use crate::internal::isa::Decoded;
 use crate::internal::plan::body::NodeId;
-use crate::internal::plan::graph::{Nodes, flood};
+use crate::internal::plan::graph::{Doubt, Nodes, flood};
 
 const COPIED: Doubt = "its start was copied, and the copy may be a new call or a part of the same one";
 const LOOPED: Doubt = "it starts with a loop that may be its own or its host's";

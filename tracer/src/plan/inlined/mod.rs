@@ -21,9 +21,7 @@ use super::{CallStart, Origin, Plan, Planned, RowAction};
 use crate::internal::binary::Binary;
 use crate::internal::isa::Decoded;
 use crate::internal::names::{bare_name, demangle};
-use crate::internal::recording::{
-    CallKind, Function, FunctionDetails, ListedInstance, Probe, ProbeRole, Skipped, source_position,
-};
+use crate::internal::recording::{CallKind, ListedInstance, Probe, ProbeRole, Skipped, source_position};
 use crate::internal::values::{InlinedFunction, Instance};
 use crate::internal::words::plural;
 
@@ -121,17 +119,8 @@ impl Plan {
 
 impl InlinedRow<'_> {
     fn without_probes(&self) -> Planned {
-        let function = Function {
-            name: self.name.to_owned(),
-            symbol: self.function.symbol.clone(),
-            object: self.binary.name().to_owned(),
-            build_id: self.binary.build_id(),
-            reason: Function::INLINED.to_owned(),
-            ..Function::default()
-        };
-        let instances = self.function.instances.len() as u32;
-        let details = FunctionDetails { kind: CallKind::Inlined, instances, ..FunctionDetails::default() };
-        Planned::without_probes(self.id, function, details)
+        let names = [self.name, &self.function.symbol];
+        Planned::of_instances(self.id, CallKind::Inlined, names, self.binary, self.function.instances.len())
     }
 }
 
@@ -182,7 +171,7 @@ fn finish(mut planned: Planned) -> Option<Planned> {
 
 /// An instance as `funclat list` shows it, before it is judged.
 pub(crate) fn listed(binary: &Binary, instance: &Instance) -> ListedInstance {
-    let host = binary.symbol_covering(instance.host.address).filter(|symbol| symbol.address == instance.host.address);
+    let host = binary.symbol_starting(instance.host.address);
     ListedInstance {
         host: host.map_or_else(|| format!("{}+{:#x}", binary.name(), instance.host.address), |it| demangle(it.name)),
         at: instance.call_site.as_ref().map(|(file, line)| source_position(&file.to_string_lossy(), *line)),

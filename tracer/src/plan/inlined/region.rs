@@ -7,11 +7,8 @@
 use super::copies;
 use crate::internal::isa::{Decoded, Flow};
 use crate::internal::plan::body::{NodeId, Successor};
-use crate::internal::plan::graph::{Edge, Graph, Nodes, flood};
+use crate::internal::plan::graph::{Doubt, Edge, Graph, Nodes, flood};
 use crate::internal::values::Instance;
-
-/// Why an instance cannot be timed truly.
-pub type Doubt = &'static str;
 
 const DISSOLVED: Doubt = "it has no call or branch of its own, and its other code may run any number of times a call";
 const MIXED: Doubt = "its code is mixed with its host's, so not every way into it is a new call";

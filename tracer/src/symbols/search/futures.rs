@@ -66,7 +66,7 @@ impl AsyncMatch {
 
 /// The symbol of the function that an instruction calls, or whose address it takes or loads.
 fn named_function<'a>(binary: &'a Binary, instruction: &Instruction) -> Option<&'a str> {
-    let symbol = |address| binary.symbol_covering(address).filter(|it| it.address == address).map(|it| it.name);
+    let symbol = |address| binary.symbol_starting(address).map(|it| it.name);
     let in_slot = |slot| binary.import_at(slot).map(|it| it.name).or_else(|| symbol(binary.pointer_at(slot)?));
     match instruction.flow() {
         Flow::Call | Flow::Jump => symbol(instruction.target()),

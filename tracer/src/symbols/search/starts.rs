@@ -145,7 +145,7 @@ mod tests {
         let frames = Frames::read(&binary);
         let (mut counts, mut wrong) = ([0, 0], [Vec::new(), Vec::new()]);
         for address in frames.entries.iter().map(Entry::initial_address) {
-            let Some(symbol) = binary.symbol_covering(address).filter(|it| it.address == address) else { continue };
+            let Some(symbol) = binary.symbol_starting(address) else { continue };
             let kind = usize::from(symbol.is_fragment);
             counts[kind] += 1;
             if check_in(&frames, address).is_ok() == symbol.is_fragment {
