@@ -36,6 +36,7 @@ fn build_object(name: &str, features: &str) -> Result<()> {
     let linked = build_dir()?.join(TARGET).join("release/tracer-ebpf");
     // BTF is derived from DWARF, which is dead weight afterwards. `--strip-debug` keeps `.BTF` and `.BTF.ext`.
     Command::new(objcopy()?).arg("--strip-debug").arg(linked).arg(&object).run()?;
+    drop_line_info(&object)?;
     Command::new("chmod").arg("644").arg(&object).run()?;
 
     let bytes = fs::read(&object)?;
@@ -45,6 +46,28 @@ fn build_object(name: &str, features: &str) -> Result<()> {
     }
     eprintln!("Wrote {name} ({} bytes)", bytes.len());
     Ok(())
+}
+
+/// Cuts `.BTF.ext` after its function info: <https://docs.kernel.org/bpf/btf.html#btf-ext-section>. The kernel is given
+/// no line info, and aya would copy a whole section's for each function, which takes 18 MB at every start.
+fn drop_line_info(object: &Path) -> Result<()> {
+    const HEADER_LEN: usize = 4;
+    const LINE_INFO_OFF: usize = 16;
+    const LINE_INFO_LEN: usize = 20;
+    const CORE_RELO_OFF: usize = 24;
+    const CORE_RELO_LEN: usize = 28;
+    let file = tempfile::NamedTempFile::new()?;
+    let section = format!(".BTF.ext={}", file.path().display());
+    Command::new(objcopy()?).args(["--remove-section=.rel.BTF.ext", "--dump-section", &section]).arg(object).run()?;
+
+    let mut bytes = fs::read(&file)?;
+    let word = |at: usize| u32::from_le_bytes(bytes.as_chunks().0[at / 4]) as usize;
+    ensure!(word(CORE_RELO_LEN) == 0, "the object has CO-RE relocations, which funclat does not apply");
+    bytes.truncate(word(HEADER_LEN) + word(LINE_INFO_OFF));
+    bytes.copy_within(LINE_INFO_OFF..LINE_INFO_OFF + 4, CORE_RELO_OFF);
+    bytes[LINE_INFO_LEN..][..4].fill(0);
+    fs::write(&file, bytes)?;
+    Command::new(objcopy()?).args(["--update-section", &section]).arg(object).run()
 }
 
 pub fn lint() -> Result<()> {
@@ -75,8 +98,7 @@ fn bpf_cargo(subcommand: &str) -> Result<Command> {
     Ok(command)
 }
 
-/// The build machine's folders that BTF would name, each with its replacement. The linker still finds the workspace as
-/// `..`, so the verifier's log quotes our source lines.
+/// The build machine's folders that BTF would name, each with its replacement.
 fn path_prefixes() -> Result<Vec<(PathBuf, &'static str)>> {
     let mut prefixes = vec![(workspace().to_owned(), ".."), (install::sysroot()?.join("lib/rustlib/src/rust"), "rust")];
     let home = std::env::home_dir().context("HOME is not set")?;

@@ -17,6 +17,8 @@ pub struct KernelTypes {
     strings: usize,
     /// The offset of each type in `bytes`. The first type has the id 1.
     starts: Vec<usize>,
+    /// The ids of each kind's types. A search for a structure then passes over the functions, which are most of them.
+    by_kind: [Vec<u32>; 32],
 }
 
 /// Linux 6.16 and later can map the file, which saves copying its six megabytes.
@@ -39,7 +41,7 @@ impl KernelTypes {
     }
 
     fn index(bytes: Mmap) -> Option<Self> {
-        let mut types = Self { bytes, strings: 0, starts: Vec::new() };
+        let mut types = Self { bytes, strings: 0, starts: Vec::new(), by_kind: Default::default() };
         let header = types.word(4)?;
         let mut at = header + types.word(8)?;
         let end = at + types.word(12)?;
@@ -47,6 +49,7 @@ impl KernelTypes {
         while at < end {
             types.starts.push(at);
             let (kind, members) = types.shape(at)?;
+            types.by_kind[kind as usize].push(types.starts.len() as u32);
             at += RECORD_BYTES
                 + match kind {
                     BtfKind::Int | BtfKind::Var | BtfKind::DeclTag => 4,
@@ -75,8 +78,8 @@ impl KernelTypes {
     }
 
     pub fn id(&self, kind: BtfKind, name: &str) -> Result<u32> {
-        let is_it = |&start: &usize| self.shape(start).is_some_and(|it| it.0 == kind) && self.is_named(start, name);
-        Ok(1 + self.starts.iter().position(is_it).with_context(|| format!("this kernel has no {name}"))? as u32)
+        let is_it = |&id: &u32| self.is_named(self.starts[id as usize - 1], name);
+        self.by_kind[kind as usize].iter().copied().find(is_it).with_context(|| format!("this kernel has no {name}"))
     }
 
     /// The byte offsets of a structure's fields.

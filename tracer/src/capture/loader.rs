@@ -37,8 +37,6 @@ impl Loader {
             Arch::X86_64 => aya::include_bytes_aligned!("../../bpf/funclat.bpf.o"),
             Arch::Arm64 => aya::include_bytes_aligned!("../../bpf/funclat-arm64.bpf.o"),
         })?;
-        // The kernel is given no line info, of which aya keeps room for a whole section's in each function: 8 MB.
-        object.functions.values_mut().for_each(|function| function.line_info = Default::default());
         let (is_plain, runs_actions) = (settings.extras(features) == Extras::default(), features.actions);
         // SAFETY: both are `repr(C)` and have no implicit padding.
         let (settings, features) = unsafe { (bytes_of(settings), bytes_of(features)) };
