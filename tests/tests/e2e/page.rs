@@ -24,6 +24,8 @@ fn dragging_over_the_histogram_redraws_the_flame_graph_for_those_calls() {
         text.lines().find(|line| line.starts_with("take_order  ")).unwrap().split_whitespace().collect();
     assert_eq!(browser.texts("#functions tr.chosen td")[..8], [&printed[..2], &printed[3..]].concat());
     assert_eq!(browser.texts("#functions tbody td:first-child"), ["take_order", "price"]);
+    let verdict = text.split("\n\n").find(|paragraph| paragraph.starts_with("A typical call of")).unwrap();
+    assert_eq!(browser.texts("#verdict")[0].replace(' ', ""), verdict.replace([' ', '\n'], ""));
     assert!(browser.texts("#selection")[0].starts_with(&format!("All {ORDERS} calls")));
     assert!(!browser.texts("#heatmap rect").is_empty());
     let assert_widths = |file: &str| {

@@ -6,7 +6,7 @@ mod waits;
 
 pub(super) use self::tree::write as write_tree;
 pub(crate) use self::tree::{TREE_HEADINGS, tree_lines};
-pub(super) use self::verdict::{write as write_verdict, write_next};
+pub(super) use self::verdict::{sentences as verdict, write_next};
 use self::waits::place;
 pub(super) use self::waits::{queue_sentence, wait_phrase, waker_sentences};
 use super::chain::{chain_keeping, is_named};

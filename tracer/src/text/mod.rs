@@ -45,6 +45,7 @@ pub(crate) use profile::SUBCOMMANDS;
 pub use profile::{basis, function_names, is_subcommand, source_line, summary, timing_command};
 pub(crate) use profile::{idle_phrase, wait_site};
 pub use report::report;
+pub(crate) use report::verdict;
 pub use threads::threads;
 pub(crate) use values::{
     call_group, call_values, group_caveat, group_note, key, open_call_values, restrictions, value_notes,

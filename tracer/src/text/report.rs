@@ -51,7 +51,10 @@ pub fn report(view: &View, style: Style) -> String {
     let (mut page, context) = (Page::new(style), ReportContext::new(*view));
     heading(&mut page, view);
     let worst = explanation::worst(&context);
-    explanation::write_verdict(&mut page, &context, worst.first());
+    if let Some(verdict) = explanation::verdict(style, &context, worst.first()) {
+        page.gap();
+        page.paragraph("", &verdict);
+    }
     table(&mut page, &context);
     if !view.is_profile() || !view.recording.functions().is_empty() {
         notes::write(&mut page, &context);
@@ -67,6 +70,12 @@ pub fn report(view: &View, style: Style) -> String {
     super::lines::write(&mut page, &context);
     explanation::write_next(&mut page, &context, worst.first());
     page.text.trim_end().to_owned() + "\n"
+}
+
+/// The sentences with which the report opens.
+pub(crate) fn verdict(view: &View) -> Option<String> {
+    let context = ReportContext::new(*view);
+    explanation::verdict(Style::default(), &context, explanation::worst(&context).first())
 }
 
 fn heading(page: &mut Page, view: &View) {

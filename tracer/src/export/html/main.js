@@ -52,7 +52,7 @@ function selectBars(from, to) {
 function draw() {
   const { trace, view } = state;
   document.title = `funclat: ${trace.title}`;
-  for (const id of /** @type {const} */ (["title", "subtitle", "text"])) show(id, [trace[id]]);
+  for (const id of /** @type {const} */ (["title", "subtitle", "verdict", "text"])) show(id, [trace[id]]);
   show("warnings", trace.warnings.map((warning) => element("li", {}, warning)));
   drawStatus();
   drawControls();

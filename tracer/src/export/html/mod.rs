@@ -121,10 +121,12 @@ fn describe(view: &View, is_live: bool) -> PageData {
         _ => "%b %d %H:%M",
     };
     let columns = columns.iter().map(|it| (it.start_ns, it.end_ns, clock(it.start_ns, "%H:%M:%S%.3f")));
+    // On a live page its length would change with each refresh, and move the charts under the pointer.
+    let verdict = (!is_live).then(|| text::verdict(view)).flatten().unwrap_or_default();
     let summary = json!({
         "clock": ([0, span_ns / 2, span_ns].map(|ns| clock(period.start_ns + ns, format))),
         "columns": columns.collect::<Vec<_>>(),
-        "live": is_live, "title": printable(&about.target),
+        "live": is_live, "title": printable(&about.target), "verdict": printable(&verdict),
         "subtitle": printable(&format!(
             "{} from {began} on {}, Linux {}.{cost}",
             words::duration(period.duration_ns()), about.host, about.kernel

@@ -67,6 +67,7 @@
  * @property {boolean} live
  * @property {string} title
  * @property {string} subtitle
+ * @property {string} verdict
  * @property {string[]} warnings
  * @property {number} start
  * @property {number} end

@@ -11,7 +11,7 @@ use crate::internal::recording::{
 use crate::internal::text::chain::{is_named, is_runtime, short_name};
 use crate::internal::text::page::Page;
 use crate::internal::text::report::ReportContext;
-use crate::internal::text::thread;
+use crate::internal::text::{Style, thread};
 use crate::internal::words::{duration, percent, plural};
 
 /// A second cause is named if it has this share of the slow calls' time.
@@ -23,17 +23,14 @@ const WAITING_WORDS: [&str; 6] = ["wait", "lock", "sleep", "latch", "mutex", "pa
 /// The rate to suggest where samples are too few.
 const HIGH_HZ: u32 = 997;
 
-pub fn write(page: &mut Page, context: &ReportContext, explanation: Option<&Explanation>) {
-    let verdict = match (stuck(context, explanation), explanation) {
-        (Some(call), _) => stuck_sentence(context, call),
-        (None, Some(it)) => {
-            let cause = tree_sentence(&context.view, it).unwrap_or_else(|| cause_sentence(&context.view, it));
-            format!("{} {cause}", latency_sentence(page, context, it))
-        }
-        (None, None) => return,
-    };
-    page.gap();
-    page.paragraph("", &verdict);
+/// `None` if no call is stuck and none is explained.
+pub fn sentences(style: Style, context: &ReportContext, explanation: Option<&Explanation>) -> Option<String> {
+    if let Some(call) = stuck(context, explanation) {
+        return Some(stuck_sentence(context, call));
+    }
+    let explanation = explanation?;
+    let cause = tree_sentence(&context.view, explanation).unwrap_or_else(|| cause_sentence(&context.view, explanation));
+    Some(format!("{} {cause}", latency_sentence(style, context, explanation)))
 }
 
 /// The oldest running call that dwarfs the calls that have ended: of the explained function, if there is one.
@@ -61,9 +58,9 @@ fn stuck_sentence(context: &ReportContext, call: &OpenCall) -> String {
     format!("A call of {name} in {thread} has not returned {age}.{}", place.unwrap_or_default())
 }
 
-fn latency_sentence(page: &Page, context: &ReportContext, explanation: &Explanation) -> String {
+fn latency_sentence(style: Style, context: &ReportContext, explanation: &Explanation) -> String {
     let (view, Explanation { function, slow, typical, .. }) = (&context.view, explanation);
-    let [slow_mean, typical_mean] = [slow, typical].map(|cohort| page.style.latency(cohort.calls.mean_ns()));
+    let [slow_mean, typical_mean] = [slow, typical].map(|cohort| style.latency(cohort.calls.mean_ns()));
     let (name, all) = (context.name(*function), view.period.tally(*function).latency.count());
     match view.range {
         _ if all == 1 => format!("The one call of {name} took {slow_mean}."),
