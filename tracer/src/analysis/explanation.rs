@@ -21,7 +21,7 @@ pub struct Explanation<'a> {
     pub function: FunctionId,
     pub slow: Cohort,
     pub typical: Cohort,
-    /// The causes that add most to a slow call come first.
+    /// The causes that add most to a slow call come first. If the range takes in the typical calls, the largest do.
     pub causes: Vec<Cause<'a>>,
 }
 
@@ -124,11 +124,15 @@ impl<'a> Explanation<'a> {
             CauseFinder { recording: view.recording, call_ns: slow.calls.mean_ns()?.max(1) as f64, causes: Vec::new() };
         paths.into_iter().for_each(|((state, _), paths)| finder.divide(state, paths, 0));
         let mut causes = finder.causes;
-        causes.sort_by_key(|cause| i128::from(cause.typical_ns) - i128::from(cause.slow_ns));
-        // When there are too many, drop causes that repeat a state first, so that every state stays in sight.
+        // Calls that take in the typical ones differ from those only by chance, so their time itself ranks the causes.
+        let is_slower = slow.range_ns.start() > typical.range_ns.start();
+        causes
+            .sort_by_key(|cause| i128::from(if is_slower { cause.typical_ns } else { 0 }) - i128::from(cause.slow_ns));
+        // Only causes that repeat a state are dropped, so that every state stays in sight.
         while causes.len() > MOST_CAUSES {
             let is_second = |&at: &usize| causes[..at].iter().any(|larger| larger.state == causes[at].state);
-            causes.remove((0..causes.len()).rfind(is_second).unwrap_or(causes.len() - 1));
+            let Some(least) = (0..causes.len()).rfind(is_second) else { break };
+            causes.remove(least);
         }
         Some(Self { function, slow, typical, causes })
     }

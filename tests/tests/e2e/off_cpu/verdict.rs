@@ -2,7 +2,7 @@
 
 use funclat_tests::{Finished, Row, Sandbox};
 
-use super::names;
+use super::{causes, names};
 
 /// The report's paragraph after its heading, on one line.
 fn verdict(output: &Finished) -> String {
@@ -31,6 +31,16 @@ fn the_suggested_command_leads_to_a_verdict_that_names_the_root_cause() {
     assert!(!second.stdout.contains("Next, "), "{second}");
 }
 
+/// Only the last call sleeps, so its sleep would come first by its excess over a typical call.
+#[test]
+fn a_range_that_has_the_typical_calls_ranks_its_causes_by_their_time() {
+    let sandbox = Sandbox::with("stacks/one_call.c");
+    let traced = sandbox.trace("--off-cpu --range 0.. -x ./one_call request -- ./one_call busy");
+    let causes = causes(traced.function("request"));
+    let rank = |state: &str| causes.iter().position(|cause| cause["state"] == state).expect(state);
+    assert!(rank("cpu") < rank("sleep"), "{}", traced.output);
+}
+
 #[test]
 fn one_call_is_a_timeline_of_where_it_ran_and_waited() {
     let sandbox = Sandbox::with("stacks/one_call.c");
@@ -53,7 +63,11 @@ fn one_call_is_a_timeline_of_where_it_ran_and_waited() {
     assert!(call["arguments"][0] == 4 && on_cpu_ns >= 80_000_000, "{}", call.brief());
     assert!(on_cpu_ns.abs_diff(call.number("on_cpu_ns")) < 1_000_000, "{}", call.brief());
     let sleep = steps.iter().find(|step| step["state"] == "sleep").unwrap();
-    assert!(sleep.number("duration_ns") >= 150_000_000 && names(sleep).contains("request fetch"), "{}", sleep.brief());
+    // The timer is set before the thread leaves its CPU, so the wait can be a little under 150 ms. It ends no earlier.
+    let end_ns = sleep.number("offset_ns") + sleep.number("duration_ns");
+    assert!(end_ns >= 190_000_000 && names(sleep).contains("request fetch"), "{}", sleep.brief());
+    let waits = steps.iter().filter(|step| step["state"] != "cpu" && step["state"] != "runqueue");
+    assert_eq!(waits.map(|step| step.number("duration_ns")).sum::<u64>(), call.number("blocked_ns"));
 
     for (options, phrase) in
         [("--call 99", "give --call a number"), ("--call 0", "--call"), ("--call 1 --format csv", "JSON")]
