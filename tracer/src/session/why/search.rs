@@ -7,7 +7,7 @@ use tracer_common::pairing::options::why::{CallSite, MOST_NODES};
 
 use super::level::{Callee, Level, Survey};
 use super::positions::Positions;
-use super::survey::{self, Cohorts, ENOUGH_SLOW_CALLS, Slow};
+use super::survey::{self, Cohorts, ENOUGH_SLOW_CALLS, Slow, may_be_interrupts};
 use crate::internal::capture::WhyCell;
 use crate::internal::names::bare_name;
 use crate::internal::plan::{Code, OutgoingCall, TimedCalls};
@@ -164,6 +164,7 @@ impl Search {
             let is_notable = excess_ns
                 >= (LEAST_EXCESS.0 * typical.ns_a_call()).max(LEAST_EXCESS.1 * self.probe_ns as f64)
                 && excess_ns * slow.calls as f64 >= LEAST_EXCESS.2 * all.sum_ns as f64;
+            is_final &= self.slow.is_some() || !may_be_interrupts(&slow, &typical);
             let finding = match self.slow {
                 None if !is_notable && all.calls >= 2 * ENOUGH_SLOW_CALLS => Finding::NoExcess,
                 None if !is_notable || watched_for < FIRST_LOOK => Finding::Unfinished,

@@ -16,6 +16,8 @@ pub const ENOUGH_SLOW_CALLS: u64 = 6;
 const TAIL_SHARE: f64 = 2.0 / 3.0;
 /// No slow call weighs more than this many median ones, so that one stray stall cannot pick a callee.
 const HEAVIEST_CALL: f64 = 2.0;
+/// An interrupt adds less than this to the call that it falls on.
+const LONGEST_INTERRUPT_NS: f64 = 1e6;
 
 /// Which calls are slow.
 #[derive(Clone, Copy)]
@@ -42,6 +44,11 @@ impl Slow {
         });
         Self::By(last.map_or(0, |(ns, _)| ns / 2))
     }
+}
+
+/// Whether so few calls are slow, and by so little, that interrupts may be all that they have in common.
+pub fn may_be_interrupts(slow: &Watched, typical: &Watched) -> bool {
+    slow.calls < ENOUGH_SLOW_CALLS && slow.ns_a_call() - typical.ns_a_call() < LONGEST_INTERRUPT_NS
 }
 
 fn median_ns(latency: &Latency) -> u64 {
@@ -141,6 +148,16 @@ mod tests {
     fn rare_long_stalls_are_the_slow_calls_where_they_outweigh_the_rest_of_the_tail() {
         let (latency, [rare, _]) = survey(&[(10_000, [100, 900]), (200, [100, 2900]), (2, [1_000_000, 900])]);
         assert_eq!(Cohorts::new(&latency, Slow::of_tail(&latency)).watched(&rare)[1].calls, 2);
+    }
+
+    #[test]
+    fn a_few_slow_calls_are_evidence_only_if_they_are_slower_than_an_interrupt_makes_them() {
+        for (count, ns, is_chance) in [(4, 85_000, true), (6, 85_000, false), (3, 5_000_000, false)] {
+            let (latency, _) = survey(&[(1000, [7000, 0]), (count, [ns, 0])]);
+            let cohorts = Cohorts::new(&latency, Slow::of_tail(&latency));
+            let [_, slow, typical] = cohorts.watched(&cohorts.traced());
+            assert_eq!((slow.calls, may_be_interrupts(&slow, &typical)), (count, is_chance));
+        }
     }
 
     #[test]
