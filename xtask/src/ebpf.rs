@@ -49,7 +49,7 @@ fn build_object(name: &str, features: &str) -> Result<()> {
 }
 
 /// Cuts `.BTF.ext` after its function info: <https://docs.kernel.org/bpf/btf.html#btf-ext-section>. The kernel is given
-/// no line info, and aya would copy a whole section's for each function, which takes 18 MB at every start.
+/// no line info, and aya would copy a whole section's for each function, which takes over 10 MB at every start.
 fn drop_line_info(object: &Path) -> Result<()> {
     const HEADER_LEN: usize = 4;
     const LINE_INFO_OFF: usize = 16;

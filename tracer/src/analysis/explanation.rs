@@ -59,6 +59,11 @@ impl<'a> Cause<'a> {
         self.frames.split(|(frame, _)| Note::of(frame).is_some()).next().unwrap_or_default()
     }
 
+    /// [`Self::stack`] without the shares.
+    pub(crate) fn stack_frames(&self) -> Vec<&'a Frame> {
+        self.stack().iter().map(|&(frame, _)| frame).collect()
+    }
+
     pub(crate) fn notes(&self) -> WaitNotes<'a> {
         WaitNotes::of(self.frames.iter().map(|&(frame, _)| frame).take_while(|frame| !is_meanwhile(frame)))
     }

@@ -155,20 +155,22 @@ fn awaits(view: &View, frames: &[&Frame]) -> Option<String> {
     Some(if chain.is_empty() { "at other awaits".into() } else { format!("at {chain}") })
 }
 
-fn cause_awaits(view: &View, cause: &Cause) -> Option<String> {
-    awaits(view, &cause.stack().iter().map(|&(frame, _)| frame).collect::<Vec<_>>())
-}
-
 /// The words with which the report begins a cause. They say more than its state does of an await or a goroutine's wait.
 pub(crate) fn cause_state(view: &View, cause: &Cause) -> &'static str {
-    if cause_awaits(view, cause).is_some() { "suspended" } else { wait_phrase(cause.state, cause.notes().go_wait) }
+    state_phrase(cause, awaits(view, &cause.stack_frames()).is_some())
+}
+
+fn state_phrase(cause: &Cause, is_suspended: bool) -> &'static str {
+    if is_suspended { "suspended" } else { wait_phrase(cause.state, cause.notes().go_wait) }
 }
 
 fn sentences(view: &View, cause: &Cause, telling: &[&Frame]) -> (String, Vec<String>) {
     let notes = cause.notes();
     let typical = if cause.typical_ns == 0 { "none seen".into() } else { duration(cause.typical_ns) };
-    let summary = format!("{}: {} a call (typical: {typical})", cause_state(view, cause), duration(cause.slow_ns));
-    if let Some(awaits) = cause_awaits(view, cause) {
+    let awaits = awaits(view, &cause.stack_frames());
+    let state = state_phrase(cause, awaits.is_some());
+    let summary = format!("{state}: {} a call (typical: {typical})", duration(cause.slow_ns));
+    if let Some(awaits) = awaits {
         return (summary, vec![awaits]);
     }
     let mut location = vec![match (chain_keeping(cause.stack(), telling), cause.is_remainder) {

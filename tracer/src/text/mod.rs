@@ -30,8 +30,7 @@ pub(crate) use comparison::{comparison_in_range, percent_change, profile_compari
 pub use counters::CounterTable;
 pub(crate) use detail::call_sites;
 pub use explanation::cause_sentences;
-pub(crate) use explanation::cause_state;
-pub(crate) use explanation::{TREE_HEADINGS, tree_lines};
+pub(crate) use explanation::{TREE_HEADINGS, cause_state, tree_lines};
 pub(crate) use lines::{LineListing, ListingLimits};
 pub(crate) use listing::full_listing;
 pub use listing::{listing, probe_plan};
@@ -45,7 +44,7 @@ pub(crate) use profile::SUBCOMMANDS;
 pub use profile::{basis, function_names, is_subcommand, source_line, summary, timing_command};
 pub(crate) use profile::{idle_phrase, wait_site};
 pub use report::report;
-pub(crate) use report::verdict;
+pub(crate) use report::report_and_verdict;
 pub use threads::threads;
 pub(crate) use values::{
     call_group, call_values, group_caveat, group_note, key, open_call_values, restrictions, value_notes,

@@ -48,12 +48,18 @@ impl<'a> ReportContext<'a> {
 }
 
 pub fn report(view: &View, style: Style) -> String {
+    report_and_verdict(view, style).0
+}
+
+/// The report, and on their own the sentences with which it opens.
+pub(crate) fn report_and_verdict(view: &View, style: Style) -> (String, Option<String>) {
     let (mut page, context) = (Page::new(style), ReportContext::new(*view));
     heading(&mut page, view);
     let worst = explanation::worst(&context);
-    if let Some(verdict) = explanation::verdict(style, &context, worst.first()) {
+    let verdict = explanation::verdict(style, &context, worst.first());
+    if let Some(verdict) = &verdict {
         page.gap();
-        page.paragraph("", &verdict);
+        page.paragraph("", verdict);
     }
     table(&mut page, &context);
     if !view.is_profile() || !view.recording.functions().is_empty() {
@@ -69,13 +75,7 @@ pub fn report(view: &View, style: Style) -> String {
     }
     super::lines::write(&mut page, &context);
     explanation::write_next(&mut page, &context, worst.first());
-    page.text.trim_end().to_owned() + "\n"
-}
-
-/// The sentences with which the report opens.
-pub(crate) fn verdict(view: &View) -> Option<String> {
-    let context = ReportContext::new(*view);
-    explanation::verdict(Style::default(), &context, explanation::worst(&context).first())
+    (page.text.trim_end().to_owned() + "\n", verdict)
 }
 
 fn heading(page: &mut Page, view: &View) {

@@ -121,8 +121,9 @@ fn describe(view: &View, is_live: bool) -> PageData {
         _ => "%b %d %H:%M",
     };
     let columns = columns.iter().map(|it| (it.start_ns, it.end_ns, clock(it.start_ns, "%H:%M:%S%.3f")));
-    // On a live page its length would change with each refresh, and move the charts under the pointer.
-    let verdict = (!is_live).then(|| text::verdict(view)).flatten().unwrap_or_default();
+    let (report, verdict) = text::report_and_verdict(view, Style { width: 110, ..Style::default() });
+    // On a live page the verdict's length would change with each refresh, and move the charts under the pointer.
+    let verdict = verdict.filter(|_| !is_live).unwrap_or_default();
     let summary = json!({
         "clock": ([0, span_ns / 2, span_ns].map(|ns| clock(period.start_ns + ns, format))),
         "columns": columns.collect::<Vec<_>>(),
@@ -136,7 +137,7 @@ fn describe(view: &View, is_live: bool) -> PageData {
         "by": about.by.as_deref().map(printable), "showsValues": !recording.expressions().show.is_empty(),
         "noun": recording.noun(called.iter().map(|&(id, _)| id)),
         "weight": weight.key(), "neverCalled": idle,
-        "text": text::report(view, Style { width: 110, ..Style::default() }),
+        "text": report,
     });
     PageData { summary, profile, functions, tree }
 }

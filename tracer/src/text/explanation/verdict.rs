@@ -81,7 +81,7 @@ fn cause_sentence(view: &View, Explanation { function, slow, causes, .. }: &Expl
     let notable = causes.iter().enumerate().filter(|(at, it)| *at == 0 || it.share >= NOTABLE_SHARE).take(2);
     let clause = |(at, cause): (usize, &Cause)| {
         let subject = if at == 0 { format!(" of {whose} time was spent") } else { String::new() };
-        let frames: Vec<_> = cause.stack().iter().map(|&(frame, _)| frame).collect();
+        let frames = cause.stack_frames();
         if let Some(awaits) = awaits(view, &frames) {
             return format!("{}{subject} suspended {awaits}", percent(cause.share));
         }
@@ -117,7 +117,7 @@ fn tree_sentence(view: &View, Explanation { function, causes, .. }: &Explanation
     }
     let cause = leaf_cause(view, *function, tree, at).filter(|_| leaf.finding != Finding::MoreOften);
     let doing = cause.map(|cause| {
-        let frames: Vec<_> = cause.stack().iter().map(|&(frame, _)| frame).collect();
+        let frames = cause.stack_frames();
         let state = wait_phrase(cause.state, cause.notes().go_wait);
         format!(", {state}{}{}", place(&frames), root_cause(view, &cause).unwrap_or_default())
     });
